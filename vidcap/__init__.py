@@ -1,0 +1,28 @@
+"""Video captioning: raw video in, a sentence out.
+
+The names in ``__all__`` are the public API. Everything in the submodules may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vidcap.errors import VidcapError
+
+if TYPE_CHECKING:
+    from vidcap.pipeline.caption import load
+    from vidcap.pipeline.decode import decode
+    from vidcap.pipeline.evaluate import evaluate
+    from vidcap.pipeline.extract import extract
+    from vidcap.pipeline.train import train
+
+__version__ = "0.1.0"
+__all__ = ["VidcapError", "decode", "evaluate", "extract", "load", "train"]
+
+# Imported on first use, so that `--help` and the decoding workers never load torch.
+_HOMES = {"decode": "decode", "evaluate": "evaluate", "extract": "extract", "load": "caption", "train": "train"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vidcap' has no attribute {name!r}")
+    return getattr(import_module(f"vidcap.pipeline.{_HOMES[name]}"), name)

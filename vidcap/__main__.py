@@ -1,0 +1,3 @@
+from vidcap.cli import main
+
+main(prog_name="vidcap")

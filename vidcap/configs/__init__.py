@@ -1,0 +1,1 @@
+"""Typed settings: the training schema, its presets, the feature recipe and input limits."""

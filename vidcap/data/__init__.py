@@ -1,0 +1,1 @@
+"""Annotation readers, the feature store and batches."""

@@ -1,0 +1,105 @@
+"""The feature store: a folder a recipe, and in it an HDF5 file a clip, named for the video's content."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from vidcap.configs.recipe import Recipe
+from vidcap.errors import DamagedEntry, VidcapError
+from vidcap.files import check_version, dump_record, key_of, read_record, replacing, write_record, writing
+
+FORMAT = 1
+_CHUNK_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Features:
+    vectors: np.ndarray  # (frames, width) float32
+    times: np.ndarray  # (frames,) seconds
+    decoder: str
+
+
+class FeatureStore:
+    def __init__(self, root: Path, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.key = key_of(recipe, FORMAT)
+        self.folder = root / self.key
+
+    @classmethod
+    def under(cls, root: Path) -> list["FeatureStore"]:
+        return [cls(root, read_record(path, Recipe, FORMAT)) for path in sorted(root.glob("*/recipe.json"))]
+
+    def path(self, digest: str) -> Path:
+        return self.folder / f"{digest}.h5"
+
+    def read(self, digest: str) -> Features:
+        path = self.path(digest)
+        try:
+            # Entries never change once named, and some network file systems have no locks.
+            with h5py.File(path, "r", locking=False) as file:
+                check_version(int(file.attrs["format"]), FORMAT, path)
+                if (file.attrs["recipe_key"], file.attrs["video"]) != (self.key.encode(), digest.encode()):
+                    raise ValueError("they belong to another video or recipe")
+                return Features(file["features"][()], file["times"][()], file.attrs["decoder"].decode())
+        except (OSError, KeyError, ValueError, RuntimeError) as error:
+            raise DamagedEntry(f"{path}: the features cannot be read ({error}). Run `vidcap extract` again.") from error
+
+    def is_sound(self, digest: str) -> bool:
+        try:
+            self.read(digest)
+        except DamagedEntry:
+            return False
+        return True
+
+    def writer(self, digest: str) -> "FeatureWriter":
+        if not (self.folder / "recipe.json").exists():
+            write_record(self.folder / "recipe.json", self.recipe, FORMAT)
+        return FeatureWriter(self, digest)
+
+
+class FeatureWriter:
+    """Streams one clip's features to disk. Nothing is visible in the store before `commit`."""
+
+    def __init__(self, store: FeatureStore, digest: str) -> None:
+        self._path = store.path(digest)
+        self._labels = {"video": digest, "recipe_key": store.key, "recipe": dump_record(store.recipe, FORMAT)}
+        with ExitStack() as stack:
+            self._file = stack.enter_context(_create(stack.enter_context(replacing(self._path))))
+            self._stack = stack.pop_all()
+
+    def append(self, vectors: np.ndarray, times: list[float]) -> None:
+        with writing(self._path):
+            self._extend("features", vectors.astype(np.float32), _CHUNK_ROWS)
+            self._extend("times", np.array(times, np.float64), 64)
+
+    def _extend(self, name: str, rows: np.ndarray, chunk: int) -> None:
+        rest = rows.shape[1:]
+        if name not in self._file:
+            self._file.create_dataset(
+                name, (0, *rest), rows.dtype, maxshape=(None, *rest), chunks=(chunk, *rest), fletcher32=True
+            )
+        dataset = self._file[name]
+        dataset.resize(len(dataset) + len(rows), axis=0)
+        dataset[-len(rows) :] = rows
+
+    def commit(self, decoder: str) -> None:
+        with self._stack:
+            self._file.attrs["format"] = FORMAT
+            for name, text in {**self._labels, "decoder": decoder}.items():
+                self._file.attrs[name] = np.bytes_(text)  # fixed-length strings lie under the header's checksum
+
+    def abandon(self) -> None:
+        """Discard what was written, by leaving the temporary file's block with an error."""
+        with suppress(VidcapError), self._stack:
+            raise VidcapError
+
+
+@contextmanager
+def _create(path: Path) -> Iterator[h5py.File]:
+    # The 1.10 layout checksums its metadata, and fletcher32 covers the rest.
+    with path.open("w+b", buffering=0) as raw, h5py.File(raw, "w", libver=("v110", "v110")) as file:
+        yield file

@@ -1,0 +1,48 @@
+"""Still-image work that needs no torch: PNG, and the geometry of timm's evaluation transform."""
+
+import io
+import math
+
+import numpy as np
+from PIL import Image
+
+from vidcap.configs.recipe import Preprocessing
+
+
+def to_png(rgb: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def from_png(content: bytes) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(content), formats=["PNG"]))
+
+
+def fit(rgb: np.ndarray, how: Preprocessing) -> np.ndarray:
+    """Resize and centre-crop to the backbone's input, pixel for pixel as timm does.
+
+    Doing it in the decoding workers keeps it off the backbone's thread and keeps large frames out of the pipe.
+    """
+    height, width = how.size
+    size = _resized(rgb.shape[1], rgb.shape[0], how)
+    image = Image.fromarray(rgb).resize(size, Image.Resampling[how.interpolation.upper()])
+    canvas = Image.new("RGB", (width, height), tuple(round(255 * level) for level in how.mean))
+    canvas.paste(image, (_margin(image.width, width), _margin(image.height, height)))
+    return np.asarray(canvas)
+
+
+def _resized(width: int, height: int, how: Preprocessing) -> tuple[int, int]:
+    to_height, to_width = (math.floor(side / how.crop_pct) for side in how.size)
+    if how.crop_mode == "squash":
+        return to_width, to_height
+    if how.crop_mode == "center" and to_height == to_width:
+        short = min(width, height)
+        return int(to_width * width / short), int(to_height * height / short)
+    ratio = (max if how.crop_mode == "border" else min)(height / to_height, width / to_width)
+    return max(1, round(width / ratio)), max(1, round(height / ratio))
+
+
+def _margin(length: int, wanted: int) -> int:
+    """Where an edge lands on the canvas. Padding and cropping round differently in torchvision."""
+    return (wanted - length) // 2 if length < wanted else -round((length - wanted) / 2)

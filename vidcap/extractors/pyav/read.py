@@ -1,0 +1,45 @@
+"""Decode any video in one forward pass, holding two frames at a time."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import av
+
+from vidcap.extractors.pyav.container import damaged, open_video, packets
+from vidcap.extractors.pyav.picture import Screen
+from vidcap.extractors.pyav.probe import Probe
+from vidcap.extractors.sampling import Beat, Frame, on_screen
+
+# Field-coded and packed streams yield slightly fewer frames than packets.
+_MISSING_AT_END = 8
+
+
+def read(path: Path, probe: Probe, times: list[Fraction], beat: Beat) -> Iterator[Frame]:
+    with open_video(path) as stream:
+        screen = None
+        for time, frame in on_screen(_timed_frames(stream, probe, beat), times):
+            screen = screen or Screen(frame, stream)
+            yield Frame(float(time), screen.show(frame))
+
+
+def _timed_frames(stream: av.VideoStream, probe: Probe, beat: Beat) -> Iterator[tuple[Fraction, av.VideoFrame]]:
+    # One thread: files are decoded side by side, and frame threads can swallow errors.
+    stream.codec_context.thread_count = 1
+    frames = (frame for packet in chain(packets(stream, beat), [None]) for frame in stream.decode(packet))
+    stamp = None
+    for number, frame in enumerate(frames):
+        if probe.counted:
+            stamp = int(probe.stamps[min(number, len(probe.stamps) - 1)])
+        elif frame.pts is not None:
+            stamp = frame.pts
+        else:  # MPEG program streams stamp only some frames
+            stamp = int(probe.stamps[0]) if stamp is None else stamp + (frame.duration or probe.last_length)
+        if frame.is_corrupt:
+            raise damaged(f"the frame at {float(max(probe.seconds(stamp), 0)):.1f} s has errors")
+        yield probe.seconds(stamp), frame
+    if stamp is None:
+        raise damaged("no frame decodes")
+    if (probe.stamps > stamp).sum() > _MISSING_AT_END:
+        raise damaged(f"no frame decodes after {float(probe.seconds(stamp)):.1f} s")

@@ -1,0 +1,41 @@
+"""Which frame is on screen at each sampling instant. Times are exact fractions of a second."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeVar
+
+import numpy as np
+
+from vidcap.configs.recipe import Sampling
+
+T = TypeVar("T")
+Beat = Callable[[], None]  # called often during long work, to show that the decoder is not stuck
+
+
+@dataclass(frozen=True)
+class Frame:
+    time: float  # the sampling instant, in seconds from the first frame
+    rgb: np.ndarray  # (height, width, 3) uint8: upright, with square pixels
+
+
+def instants(duration: Fraction, sampling: Sampling) -> list[Fraction]:
+    """0, 1/fps, 2/fps, ... before `duration`; under a cap, the middles of that many equal parts."""
+    fps = Fraction(sampling.fps).limit_denominator(100_000)
+    total = max(1, math.ceil(duration * fps))
+    kept = min(total, sampling.max_frames or total)
+    return [(2 * i + 1) * total // (2 * kept) / fps for i in range(kept)]
+
+
+def on_screen(frames: Iterable[tuple[Fraction, T]], times: Iterable[Fraction]) -> Iterator[tuple[Fraction, T]]:
+    """Pair each time with the last frame that starts at or before it. Both must be in rising order."""
+    frames = iter(frames)
+    shown = next(frames, None)
+    if shown is None:
+        return
+    upcoming = next(frames, None)
+    for time in times:
+        while upcoming is not None and upcoming[0] <= time:
+            shown, upcoming = upcoming, next(frames, None)
+        yield time, shown[1]

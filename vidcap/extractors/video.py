@@ -1,0 +1,25 @@
+"""Choose a decoder for a file and sample its frames."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from vidcap.configs.recipe import Sampling
+from vidcap.errors import VideoError
+from vidcap.extractors import decord
+from vidcap.extractors.pyav.probe import probe
+from vidcap.extractors.pyav.read import read
+from vidcap.extractors.sampling import Beat, Frame, instants
+
+
+def sample_video(
+    path: Path, sampling: Sampling, decoder: str = "auto", beat: Beat = lambda: None
+) -> tuple[str, Iterator[Frame]]:
+    """The name of the decoder chosen, and the frame on screen at each sampling instant."""
+    found = probe(path, beat)
+    times = instants(found.duration, sampling)
+    objection = decord.objection(found, times)
+    if decoder == "decord" and objection:
+        raise VideoError(f"decord is refused: {objection}. Use `--decoder auto`.")
+    if decoder == "pyav" or objection:
+        return "pyav", read(path, found, times, beat)
+    return "decord", decord.read(path, found, times)

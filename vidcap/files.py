@@ -1,0 +1,94 @@
+"""Files that appear whole or not at all, versioned JSON records, and content digests."""
+
+import errno
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from vidcap.errors import VidcapError
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a message with a remedy."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space" if full else "Choose a place that you can write to"
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise VidcapError(f"{path}: cannot write: {cause}. {remedy} and run again; earlier work is kept.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block succeeds."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            with temporary.open("rb") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def dump_record(record: Any, version: int) -> str:
+    # json, not msgspec: it round-trips the surrogates that stand for non-UTF-8 file names.
+    return json.dumps({"format": version, **msgspec.to_builtins(record)})
+
+
+def parse_record(text: str | bytes, kind: type[T], version: int, source: Path) -> T:
+    """Read what `dump_record` wrote. Raises ValueError if it is damaged, VidcapError if it is too new."""
+    fields = json.loads(text)
+    if not isinstance(fields, dict) or not isinstance(fields.get("format"), int):
+        raise ValueError("it has no format version")
+    check_version(fields["format"], version, source)
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from error
+
+
+def check_version(found: int, known: int, source: Path) -> None:
+    if found > known:
+        raise VidcapError(f"{source}: has format {found}, and this vidcap reads up to {known}. Upgrade vidcap.")
+
+
+def write_record(path: Path, record: Any, version: int) -> None:
+    write_bytes(path, dump_record(record, version).encode())
+
+
+def read_record(path: Path, kind: type[T], version: int) -> T:
+    try:
+        return parse_record(path.read_bytes(), kind, version, path)
+    except (OSError, ValueError) as error:
+        raise VidcapError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}.") from error
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def key_of(*values: Any) -> str:
+    """A short stable digest of dataclasses and plain values."""
+    return hashlib.sha256(json.dumps(msgspec.to_builtins(values), sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The stages, the working folder and checkpoints."""

@@ -1,0 +1,18 @@
+"""Choose where torch computes."""
+
+import torch
+
+from vidcap.errors import UsageError, VidcapError
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` takes CUDA, then Apple's MPS, then the CPU."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "auto":
+        return torch.device(next(kind for kind, number in counts.items() if number))
+    kind, colon, index = name.partition(":")
+    if kind not in counts or (colon and not index.isdecimal()):
+        raise UsageError(f"'{name}' is not a device. Choose auto, cpu, mps, cuda or cuda:N.")
+    if int(index or 0) >= counts[kind]:
+        raise VidcapError(f"This machine has no device '{name}'. Use `--device auto`.")
+    return torch.device(name)

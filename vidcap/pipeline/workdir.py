@@ -1,0 +1,45 @@
+"""The working folder: where each stage keeps its output."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from vidcap.configs.recipe import Sampling
+from vidcap.extractors import frame_cache
+from vidcap.files import PathLike, key_of
+
+
+@dataclass(frozen=True)
+class Workdir:
+    root: Path
+
+    @classmethod
+    def at(cls, path: PathLike | None) -> "Workdir":
+        return cls(Path(path or os.environ.get("VIDCAP_WORKDIR") or "vidcap-work").expanduser().absolute())
+
+    @property
+    def library(self) -> Path:
+        return self.root / "library.json"
+
+    @property
+    def frames(self) -> Path:
+        return self.root / "frames"
+
+    @property
+    def features(self) -> Path:
+        return self.root / "features"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def captions(self) -> Path:
+        return self.root / "captions"
+
+    @property
+    def demo(self) -> Path:
+        return self.root / "demo"
+
+    def cached_frames(self, digest: str, sampling: Sampling) -> Path:
+        return self.frames / key_of(sampling, frame_cache.FORMAT) / f"{digest}.zip"

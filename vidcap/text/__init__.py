@@ -1,0 +1,1 @@
+"""Tokens, vocabulary, metrics and output formats."""
