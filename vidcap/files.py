@@ -84,11 +84,23 @@ def read_record(path: Path, kind: type[T], version: int) -> T:
         raise VidcapError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}.") from error
 
 
+def read_cached(path: Path, kind: type[T], version: int) -> T | None:
+    """A record that can be computed again: None if it is absent or damaged."""
+    try:
+        return parse_record(path.read_bytes(), kind, version, path)
+    except (OSError, ValueError):
+        return None
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
 def key_of(*values: Any) -> str:
     """A short stable digest of dataclasses and plain values."""
-    return hashlib.sha256(json.dumps(msgspec.to_builtins(values), sort_keys=True).encode()).hexdigest()[:16]
+    return bytes_digest(json.dumps(msgspec.to_builtins(values), sort_keys=True).encode())[:16]

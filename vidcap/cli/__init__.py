@@ -1,1 +1,76 @@
+"""The `vidcap` command. Each subcommand parses, calls one function and prints.
 
+Stages are imported inside the commands, so that `--help` loads neither torch nor a decoder.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vidcap import __version__
+from vidcap.cli import captioning, experiments, features, inspection, plot
+from vidcap.errors import UsageError, VidcapError
+
+
+class _Main(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Turn each kind of failure into one message and its exit status."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (VidcapError, OSError) as error:
+            from vidcap.pipeline.console import printable
+
+            named = isinstance(error, OSError) and error.filename
+            click.echo(f"Error: {printable(f'{error.filename}: {error.strerror}.' if named else str(error))}", err=True)  # type: ignore[union-attr]
+            sys.exit(2 if isinstance(error, UsageError) else 1)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Finished work is kept: run the same command again to go on.", err=True)
+            sys.exit(1)
+
+
+@click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option(
+    "--workdir", type=Path, metavar="DIR", help="Where everything goes.  [default: $VIDCAP_WORKDIR, or ./vidcap-work]"
+)
+@click.version_option(__version__, prog_name="vidcap")
+@click.pass_context
+def main(context: click.Context, workdir: Path | None) -> None:
+    """Raw video in, a sentence out.
+
+    \b
+      vidcap extract videos/
+      vidcap train
+      vidcap caption clip.mp4
+    """
+    from vidcap.pipeline.allocator import keep_freed_memory
+    from vidcap.pipeline.console import show_messages
+
+    keep_freed_memory()
+    show_messages()
+    context.obj = workdir
+
+
+for _command in (
+    features.extract,
+    experiments.train,
+    captioning.caption,
+    captioning.evaluate,
+    captioning.demo,
+    inspection.status,
+    inspection.data,
+    inspection.presets,
+    experiments.sweep,
+    experiments.compare,
+    plot.plot,
+    features.decode,
+    features.features,
+    inspection.clean,
+):
+    main.add_command(_command)

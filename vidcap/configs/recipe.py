@@ -44,8 +44,17 @@ class Recipe:
     sampling: Sampling
     backbone: str
     weights: str  # a digest of the tensors, whichever file they came from
-    preprocessing: Preprocessing
+    preprocessing: Preprocessing | None  # None for imported features
     precision: Precision
+
+    @classmethod
+    def unknown(cls, name: str, width: int) -> "Recipe":
+        """For imported features, of which only a name and the width are known."""
+        return cls(Sampling(), name, f"{width} wide", None, "float32")
+
+    @property
+    def imported(self) -> bool:
+        return self.preprocessing is None
 
     def differences(self, other: "Recipe") -> list[str]:
         """Why `other`'s features cannot stand in for this recipe's.
@@ -56,5 +65,7 @@ class Recipe:
         return [name for name in ours if name != "precision" and ours[name] != theirs[name]]
 
     def __str__(self) -> str:
+        if self.imported:
+            return f"imported '{self.backbone}', {self.weights}, of unknown recipe"
         cap = f", at most {self.sampling.max_frames} frames" if self.sampling.max_frames else ""
         return f"{self.backbone} at {self.sampling.fps:g} fps{cap}, {self.precision}"

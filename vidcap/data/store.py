@@ -1,6 +1,6 @@
 """The feature store: a folder a recipe, and in it an HDF5 file a clip, named for the video's content."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +36,8 @@ class FeatureStore:
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.h5"
 
-    def read(self, digest: str) -> Features:
+    def read(self, digest: str, choose: Callable[[np.ndarray], slice] = lambda times: slice(None)) -> Features:
+        """A clip's features, or the rows that `choose` picks given the times of all."""
         path = self.path(digest)
         try:
             # Entries never change once named, and some network file systems have no locks.
@@ -44,7 +45,9 @@ class FeatureStore:
                 check_version(int(file.attrs["format"]), FORMAT, path)
                 if (file.attrs["recipe_key"], file.attrs["video"]) != (self.key.encode(), digest.encode()):
                     raise ValueError("they belong to another video or recipe")
-                return Features(file["features"][()], file["times"][()], file.attrs["decoder"].decode())
+                times = file["times"][()]
+                rows = choose(times)
+                return Features(file["features"][rows], times[rows], file.attrs["decoder"].decode())
         except (OSError, KeyError, ValueError, RuntimeError) as error:
             raise DamagedEntry(f"{path}: the features cannot be read ({error}). Run `vidcap extract` again.") from error
 
@@ -93,7 +96,7 @@ class FeatureWriter:
                 self._file.attrs[name] = np.bytes_(text)  # fixed-length strings lie under the header's checksum
 
     def abandon(self) -> None:
-        """Discard what was written, by leaving the temporary file's block with an error."""
+        """Discard anything not committed, by leaving the temporary file's block with an error."""
         with suppress(VidcapError), self._stack:
             raise VidcapError
 

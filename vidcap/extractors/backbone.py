@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
+from torch.fx.experimental.optimization import fuse
 
 from vidcap.configs.recipe import Precision, Preprocessing, Recipe, Sampling
 from vidcap.errors import UsageError, VidcapError, suggest
@@ -21,13 +23,16 @@ _BATCH_SIZES = {"cpu": 4, "mps": 32, "cuda": 64}
 
 
 class Backbone:
-    def __init__(self, name: str, weights: Path | None, device: torch.device) -> None:
+    def __init__(
+        self, name: str, weights: Path | None, device: torch.device, preprocessing: Preprocessing | None = None
+    ) -> None:
+        """`preprocessing` overrides timm's, so that a checkpoint outlives a change in timm's settings."""
         self.name = _full_name(name)
         model = _create(self.name, weights).eval()
         config = timm.data.resolve_model_data_config(model)
         if config["input_size"][0] != 3:
             raise UsageError(f"{self.name} does not take RGB images. Choose another backbone.")
-        self.preprocessing = Preprocessing(
+        self.preprocessing = preprocessing or Preprocessing(
             size=(config["input_size"][1], config["input_size"][2]),
             crop_pct=float(config["crop_pct"]),
             crop_mode=config["crop_mode"],
@@ -40,7 +45,7 @@ class Backbone:
         self.device = device
         self._digest = _digest(model)
         layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
-        self._model = model.to(device, memory_format=layout)
+        self._model = _fold_batch_norms(model).to(device, memory_format=layout)  # type: ignore[call-overload]
         self._layout = layout
         self._mean = torch.tensor(self.preprocessing.mean, device=device).view(3, 1, 1)
         self._std = torch.tensor(self.preprocessing.std, device=device).view(3, 1, 1)
@@ -56,7 +61,9 @@ class Backbone:
                 return np.concatenate([self._forward(pixels[at : at + self.batch_size]) for at in starts])
             except torch.OutOfMemoryError as error:
                 if self.batch_size == 1:
-                    raise VidcapError(f"{self.name} does not fit in {self.device}'s memory. Use `--device cpu`.") from error
+                    raise VidcapError(
+                        f"{self.name} does not fit in {self.device}'s memory. Use `--device cpu`."
+                    ) from error
                 self.batch_size //= 2
                 log.warning("Out of memory on %s: going on in batches of %d.", self.device, self.batch_size)
 
@@ -126,6 +133,14 @@ def _check_weights_file(path: Path) -> None:
         f"{path}: not a safetensors file ({cause}). Pickled weights can run code, so vidcap does not open "
         "them; convert a file that you trust with safetensors.torch.save_file."
     )
+
+
+def _fold_batch_norms(model: torch.nn.Module) -> torch.nn.Module:
+    """The same function with fewer passes over memory. A model that cannot be traced stays as it is."""
+    if any(type(module) is torch.nn.BatchNorm2d for module in model.modules()):
+        with suppress(Exception):
+            return fuse(model)
+    return model
 
 
 def _digest(model: torch.nn.Module) -> str:

@@ -1,12 +1,15 @@
-"""Still-image work that needs no torch: PNG, and the geometry of timm's evaluation transform."""
+"""Still-image work that needs no torch: image files, and the geometry of timm's evaluation transform."""
 
 import io
 import math
+from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
+from vidcap.configs import limits
 from vidcap.configs.recipe import Preprocessing
+from vidcap.errors import VideoError
 
 
 def to_png(rgb: np.ndarray) -> bytes:
@@ -17,6 +20,22 @@ def to_png(rgb: np.ndarray) -> bytes:
 
 def from_png(content: bytes) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(content), formats=["PNG"]))
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Upright 8-bit RGB."""
+    try:
+        with Image.open(path, formats=["PNG", "JPEG", "BMP", "WEBP", "TIFF"]) as image:
+            if image.width * image.height > limits.MEGAPIXELS.value * 1e6:
+                raise VideoError(f"{path.name}, at {image.width}x{image.height}, is over {limits.MEGAPIXELS}.")
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I;16"):  # convert() would clip these levels, not scale them
+                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            elif upright.mode in ("I", "F"):
+                raise VideoError(f"{path.name} has 32-bit levels of unknown range. Convert it to 8 bits.")
+            return np.asarray(upright.convert("RGB"))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise VideoError(f"{path.name} is not a readable image ({error}).") from error
 
 
 def fit(rgb: np.ndarray, how: Preprocessing) -> np.ndarray:

@@ -20,12 +20,16 @@ class Frame:
     rgb: np.ndarray  # (height, width, 3) uint8: upright, with square pixels
 
 
+def thinned(total: int, most: int | None) -> list[int]:
+    """0 to total - 1; under a cap, the middles of that many equal parts."""
+    kept = min(total, most or total)
+    return [(2 * i + 1) * total // (2 * kept) for i in range(kept)]
+
+
 def instants(duration: Fraction, sampling: Sampling) -> list[Fraction]:
-    """0, 1/fps, 2/fps, ... before `duration`; under a cap, the middles of that many equal parts."""
+    """0, 1/fps, 2/fps, ... before `duration`, thinned to the cap."""
     fps = Fraction(sampling.fps).limit_denominator(100_000)
-    total = max(1, math.ceil(duration * fps))
-    kept = min(total, sampling.max_frames or total)
-    return [(2 * i + 1) * total // (2 * kept) / fps for i in range(kept)]
+    return [number / fps for number in thinned(max(1, math.ceil(duration * fps)), sampling.max_frames)]
 
 
 def on_screen(frames: Iterable[tuple[Fraction, T]], times: Iterable[Fraction]) -> Iterator[tuple[Fraction, T]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vidcap.configs.recipe import Sampling
 from vidcap.errors import VideoError
-from vidcap.extractors import decord
+from vidcap.extractors import decord, sequence
 from vidcap.extractors.pyav.probe import probe
 from vidcap.extractors.pyav.read import read
 from vidcap.extractors.sampling import Beat, Frame, instants
@@ -15,6 +15,8 @@ def sample_video(
     path: Path, sampling: Sampling, decoder: str = "auto", beat: Beat = lambda: None
 ) -> tuple[str, Iterator[Frame]]:
     """The name of the decoder chosen, and the frame on screen at each sampling instant."""
+    if path.is_dir():
+        return "images", sequence.read(path, sampling)
     found = probe(path, beat)
     times = instants(found.duration, sampling)
     objection = decord.objection(found, times)

@@ -16,3 +16,9 @@ def choose_device(name: str) -> torch.device:
     if int(index or 0) >= counts[kind]:
         raise VidcapError(f"This machine has no device '{name}'. Use `--device auto`.")
     return torch.device(name)
+
+
+def captioner_device(name: str) -> torch.device:
+    """As `choose_device`, but `auto` passes over MPS: a captioner's work is many small steps."""
+    device = choose_device(name)
+    return torch.device("cpu") if name == "auto" and device.type == "mps" else device

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vidcap.data.names import clip_id, has_video_extension
 from vidcap.errors import UsageError
+from vidcap.extractors.sequence import numbered_images
 from vidcap.files import PathLike
 
 Paths = PathLike | Iterable[PathLike]
@@ -37,8 +38,7 @@ def find_videos(paths: list[Path], workdir: Path) -> tuple[list[Video], dict[Pat
     failed: dict[Path, str] = {}
     for path in paths:
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a permission error)
-            files = list(_walk(path, {os.path.realpath(workdir)} - {os.path.realpath(path)}, failed))
-            found = [Video(clip_id(file.relative_to(path).as_posix()), file, path) for file in files]
+            found = _videos_in(path, list(walk(path, workdir, failed)))
             if not found:
                 failed.setdefault(path, "this folder holds no videos.")
         else:
@@ -48,8 +48,28 @@ def find_videos(paths: list[Path], workdir: Path) -> tuple[list[Video], dict[Pat
     return _told_apart(list(videos.values())), failed
 
 
+def _videos_in(root: Path, files: list[Path]) -> list[Video]:
+    """The video files, and each folder that has numbered images and no video in it or below it."""
+    videos = [file for file in files if has_video_extension(file.name)]
+    with_videos = {folder for file in videos for folder in file.parents}
+    others = defaultdict(list)
+    for file in files:
+        if file.parent not in with_videos:
+            others[file.parent].append(file)
+    sequences = [folder for folder, inside in others.items() if numbered_images(inside)]
+    if root in sequences:
+        whole = Path(absolute(root))
+        return [Video(whole.name, root, whole.parent)]
+    return [Video(clip_id(path.relative_to(root).as_posix()), path, root) for path in videos + sequences]
+
+
+def walk(folder: Path, workdir: Path, failed: dict[Path, str]) -> Iterator[Path]:
+    """The files below `folder`, outside the working folder. Folders that cannot be read go into `failed`."""
+    return _walk(folder, {os.path.realpath(workdir)} - {os.path.realpath(folder)}, failed)
+
+
 def _walk(folder: Path, barred: set[str], failed: dict[Path, str]) -> Iterator[Path]:
-    """Video files below `folder`. Links are followed, but never back into a folder above them."""
+    """Links are followed, but never back into a folder above them."""
     real = os.path.realpath(folder)
     if real in barred:
         return
@@ -63,7 +83,7 @@ def _walk(folder: Path, barred: set[str], failed: dict[Path, str]) -> Iterator[P
             continue
         if os.path.isdir(entry):  # noqa: PTH112
             yield from _walk(folder / entry.name, barred | {real}, failed)
-        elif has_video_extension(entry.name):
+        else:
             yield folder / entry.name
 
 

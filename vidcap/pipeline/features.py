@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from vidcap.configs.recipe import Preprocessing
 from vidcap.data.store import FeatureStore, FeatureWriter
 from vidcap.errors import VideoError
 from vidcap.extractors.jobs import Chunk, Done, Event
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
     from vidcap.extractors.backbone import Backbone
 
 
-def load_backbone(name: str, weights: Path | None, device: str) -> "Backbone":
+def load_backbone(
+    name: str, weights: Path | None, device: str, preprocessing: Preprocessing | None = None
+) -> "Backbone":
     # Imported late: a rerun with nothing to do should not wait for torch.
     from vidcap.extractors.backbone import Backbone
     from vidcap.pipeline.devices import choose_device
 
-    return Backbone(name, weights, choose_device(device))
+    return Backbone(name, weights, choose_device(device), preprocessing)
 
 
 def lacking(clips: list[Clip], store: FeatureStore, workdir: Workdir) -> list[Clip]:
@@ -50,7 +53,9 @@ def compute_features(
         if isinstance(event, Chunk):
             vectors = backbone(event.pixels)
             if not np.isfinite(vectors).all():
-                raise VideoError(f"{backbone.name} gave NaN or infinite features. Check its weights, or use `--device cpu`.")
+                raise VideoError(
+                    f"{backbone.name} gave NaN or infinite features. Check its weights, or use `--device cpu`."
+                )
             if digest not in writers:
                 writers[digest] = store.writer(digest)
             writers[digest].append(vectors, event.times)

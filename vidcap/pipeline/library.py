@@ -10,7 +10,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from vidcap.configs.recipe import Recipe
-from vidcap.files import file_digest, parse_record, write_record, writing
+from vidcap.extractors.sequence import numbered_images
+from vidcap.files import bytes_digest, file_digest, key_of, parse_record, write_record, writing
 from vidcap.pipeline.console import progress
 from vidcap.pipeline.discovery import Video, absolute
 from vidcap.pipeline.workdir import Workdir
@@ -38,7 +39,8 @@ class Library:
     """All paths are absolute."""
 
     clips: dict[str, Entry] = field(default_factory=dict)  # the videos given to `extract`
-    recipe: Recipe | None = None  # of the latest `extract`, which is what `train` uses
+    recipe: Recipe | None = None  # of the latest `extract` or import, which is what `train` uses
+    imports: dict[str, dict[str, str]] = field(default_factory=dict)  # a store's key -> clip id -> digest
     failures: dict[str, str] = field(default_factory=dict)
     weights_files: dict[str, str] = field(default_factory=dict)  # digest of local weights -> their file
     # The rest only saves time.
@@ -57,18 +59,24 @@ class Library:
 
     def digest_of(self, path: Path) -> str:
         """Reads the file only if it was touched since it was last read."""
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not (stat.S_ISREG(path.stat().st_mode) or path.is_dir()):
             raise OSError(0, "Not a regular file")
         key, stamp = absolute(path), stamp_of(path) or ""
         if key not in self.digests or self.digests[key][0] != stamp:
-            self.digests[key] = stamp, file_digest(path)
+            self.digests[key] = stamp, _images_digest(path) if path.is_dir() else file_digest(path)
         return self.digests[key][1]
+
+
+def _images_digest(folder: Path) -> str:
+    return bytes_digest("".join(map(file_digest, numbered_images(folder.iterdir()))).encode())
 
 
 def stamp_of(path: Path) -> str | None:
     """Changes whenever the file does: the inode's change time cannot be set back, as the modification time can."""
     try:
         status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            return key_of([(image.name, stamp_of(image)) for image in numbered_images(path.iterdir())])
     except OSError:
         return None
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"

@@ -1,14 +1,12 @@
 """What a stage did with its videos."""
 
-import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from vidcap.pipeline.discovery import absolute
 from vidcap.pipeline.library import Clip, updating
 from vidcap.pipeline.workdir import Workdir
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,14 +19,13 @@ class Report:
         return f"{len(self.done)} done, {len(self.cached)} cached, {len(self.failed)} failed"
 
 
-def conclude(
-    workdir: Workdir, clips: list[Clip], attempted: list[Clip], failed: dict[Path, str]
-) -> Report:
+def conclude(workdir: Workdir, clips: list[Clip], attempted: list[Clip], failed: dict[Path, str]) -> Report:
     """Sum up a stage, and remember its failures for `status`."""
     with updating(workdir) as library:
         for clip in clips:
             library.failures.pop(absolute(clip.path), None)
-        library.failures.update({absolute(path): cause for path, cause in failed.items() if path.suffix})
+        files = {clip.path for clip in clips}  # a folder that was empty once is no lasting failure
+        library.failures.update({absolute(p): cause for p, cause in failed.items() if p in files or os.path.isfile(p)})  # noqa: PTH113
     fresh = {clip.digest for clip in attempted}
     good = [clip for clip in clips if clip.path not in failed]
     return Report(

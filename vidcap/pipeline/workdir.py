@@ -38,8 +38,24 @@ class Workdir:
         return self.root / "captions"
 
     @property
+    def scores(self) -> Path:
+        return self.root / "scores"
+
+    @property
+    def complements(self) -> Path:
+        return self.root / "complements"
+
+    @property
+    def plots(self) -> Path:
+        return self.root / "plots"
+
+    @property
     def demo(self) -> Path:
         return self.root / "demo"
 
     def cached_frames(self, digest: str, sampling: Sampling) -> Path:
         return self.frames / key_of(sampling, frame_cache.FORMAT) / f"{digest}.zip"
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size / 1e3:.1f} kB"

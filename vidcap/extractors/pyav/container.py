@@ -25,9 +25,7 @@ def open_video(path: Path) -> Iterator[av.VideoStream]:
     if size == 0:
         raise VideoError("the file is empty. Copy or download it again.")
     if size < declared:
-        raise VideoError(
-            f"not a whole video: truncated at {size:,} of {declared:,} bytes. Copy or download it again."
-        )
+        raise VideoError(f"not a whole video: truncated at {size:,} of {declared:,} bytes. Copy or download it again.")
     options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
     try:
         container = av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="ignore")
@@ -55,7 +53,7 @@ def packets(stream: av.VideoStream, beat: Beat) -> Iterator[av.Packet]:
     """The stream's packets from its first key frame, with joins between recordings closed."""
     container = stream.container
     assert isinstance(container, av.container.InputContainer) and stream.time_base
-    may_jump = container.format.flags & av.format.Flags.ts_discont.value
+    may_jump = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
     started, offset, last, step = False, 0, None, 0
     for packet in container.demux(stream):
         beat()

@@ -37,7 +37,7 @@ def _timed_frames(stream: av.VideoStream, probe: Probe, beat: Beat) -> Iterator[
         else:  # MPEG program streams stamp only some frames
             stamp = int(probe.stamps[0]) if stamp is None else stamp + (frame.duration or probe.last_length)
         if frame.is_corrupt:
-            raise damaged(f"the frame at {float(max(probe.seconds(stamp), 0)):.1f} s has errors")
+            raise damaged(f"the frame at {abs(float(probe.seconds(stamp))):.1f} s has errors")
         yield probe.seconds(stamp), frame
     if stamp is None:
         raise damaged("no frame decodes")

@@ -1,0 +1,65 @@
+import logging
+import shutil
+from itertools import islice
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import vidcap
+from tests.support import BACKBONE
+from vidcap.cli import main
+from vidcap.extractors.pyav.write import write_video
+from vidcap.extractors.shapes import FPS, scenes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def work(tmp_path, monkeypatch):
+    """Every test starts in an empty folder, and this is its working folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VIDCAP_WORKDIR", str(tmp_path / "work"))
+    logger = logging.getLogger("vidcap")
+    logger.handlers, logger.propagate = [], True  # undo what an earlier command set up
+    logger.setLevel(logging.INFO)
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process, and check its exit status. An exception that escapes fails the test."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def _trained_once(tmp_path_factory):
+    root = tmp_path_factory.mktemp("project")
+    truth = {}
+    for number, scene in enumerate(islice(scenes(), 6)):
+        write_video(root / "videos" / f"clip{number}.mp4", scene.frames(), FPS)
+        truth[f"clip{number}"] = scene.caption
+    rows = [f"{name}.mp4,{caption}" for name, caption in truth.items()]
+    (root / "videos" / "captions.csv").write_text("\n".join(["video,caption", *rows]))
+    vidcap.extract(root / "videos", backbone=BACKBONE, workdir=root / "work")
+    vidcap.train(workdir=root / "work", epochs=3)
+    return root, truth
+
+
+@pytest.fixture
+def project(_trained_once, tmp_path):
+    """A private copy of six real clips in videos/, extracted and trained on. Returns their captions."""
+    root, truth = _trained_once
+    shutil.copytree(root, tmp_path, dirs_exist_ok=True)
+    for record in (tmp_path / "work").rglob("*.json"):
+        record.write_text(record.read_text().replace(str(root), str(tmp_path)))
+    for path in (tmp_path / "work" / "runs").glob("*/run.json"):
+        path.touch()
+    return truth

@@ -1,0 +1,67 @@
+"""Helpers for the tests. All clips, features and captions made here are generated."""
+
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from vidcap.extractors.pyav.write import write_video
+from vidcap.pipeline.exchange import import_features
+from vidcap.pipeline.workdir import Workdir
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+AWKWARD = FIXTURES / "awkward"
+BACKBONE = "resnet18.a1_in1k"
+VIDCAP = [sys.executable, "-m", "vidcap"]
+# A model that trains in a moment.
+TINY = {
+    "decoder.hidden": 32,
+    "decoder.words": 16,
+    "decoder.attention": 8,
+    "train.epochs": 2,
+    "train.min_epoch_steps": 4,
+    "data.max_words": 12,
+}
+TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
+ANIMALS = ("dog", "cat", "horse", "bird")
+ACTIONS = ("runs", "sleeps", "eats")
+
+
+def _java_works():
+    return bool(shutil.which("java")) and subprocess.run(["java", "-version"], capture_output=True).returncode == 0
+
+
+needs_java = pytest.mark.skipif(not _java_works(), reason="needs Java")
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg program")
+needs_decord = pytest.mark.skipif(not find_spec("decord"), reason="decord has no wheel for this platform")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def noise_video(path, seed=0, seconds=1):
+    """A small real video whose content depends on the seed."""
+    rng = np.random.default_rng(seed)
+    frames = (rng.integers(0, 256, (4, 4, 3), np.uint8).repeat(16, 0).repeat(16, 1) for _ in range(round(3 * seconds)))
+    write_video(path, frames, 3)
+    return path
+
+
+def zoo(folder, clips=48, splits=True):
+    """Import features that encode an animal and an action, and write their captions. Returns that file."""
+    rng, arrays, lines = np.random.default_rng(0), {}, ["video,caption,split,category"]
+    for number in range(clips):
+        animal, action = number % 4, number // 4 % 3
+        vectors = 0.1 * rng.normal(size=(2 + number % 5, 12))
+        vectors[:, [animal, 4 + action]] += 1
+        arrays[f"clip{number}"] = vectors
+        split = ("train", "train", "val", "test")[number // 12 % 4] if splits else ""
+        for text in ("a {} {}", "the {} {} outside", "this {} always {}"):
+            lines.append(f"clip{number},{text.format(ANIMALS[animal], ACTIONS[action])},{split},{ANIMALS[animal]}")
+    np.savez(folder / "zoo.npz", **arrays)
+    assert not import_features([folder / "zoo.npz"], None, None, None, Workdir.at(None)).failed
+    (folder / "captions.csv").write_text("\n".join(lines) + "\n")
+    return folder / "captions.csv"

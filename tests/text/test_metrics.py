@@ -1,0 +1,71 @@
+import os
+
+import pytest
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.meteor.meteor import Meteor
+from pycocoevalcap.rouge.rouge import Rouge
+
+from tests.support import needs_java
+from vidcap.text.bootstrap import paired_interval
+from vidcap.text.coco.java import JavaUnavailable, meteor
+from vidcap.text.metrics import score
+
+SAID = {"a": "A dog\rruns in the park.", "b": "a cat\u2028sleeps on\fa sofa", "c": "Two men ||| are talking"}
+TRUTH = {
+    "a": ["A dog runs in a park.", "the dog\vis running"],
+    "b": ["a cat sleeps on a bed"],
+    "c": ["two men are talking loudly", "people ||| chat"],
+}
+TOKENIZED_SAID = {"a": ["a dog runs in the park"], "b": ["a cat sleeps on a sofa"], "c": ["two men | | | are talking"]}
+TOKENIZED_TRUTH = {
+    "a": ["a dog runs in a park", "the dog is running"],
+    "b": ["a cat sleeps on a bed"],
+    "c": ["two men are talking loudly", "people | | | chat"],
+}
+
+
+def by_pycocoevalcap():
+    bleu = Bleu().compute_score(TOKENIZED_TRUTH, TOKENIZED_SAID, verbose=0)[0]
+    others = {
+        name: kind().compute_score(TOKENIZED_TRUTH, TOKENIZED_SAID)[0]
+        for name, kind in (("rouge_l", Rouge), ("cider", Cider))
+    }
+    return {name: 100 * value for name, value in ({f"bleu{n + 1}": bleu[n] for n in range(4)} | others).items()}
+
+
+@needs_java
+def test_scores_equal_pycocoevalcaps_even_under_a_decimal_comma_locale(monkeypatch):
+    expected = by_pycocoevalcap() | {"meteor": 100 * Meteor().compute_score(TOKENIZED_TRUTH, TOKENIZED_SAID)[0]}
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
+    assert score(SAID, TRUTH).overall == pytest.approx(expected)
+
+
+def test_without_java_only_meteor_is_missing(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    scores = score(SAID, TRUTH)
+    assert scores.overall == pytest.approx(by_pycocoevalcap() | {"meteor": None})
+    assert "Java is not installed" in scores.notes[0]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_jvms_error_text_is_not_taken_for_captions(status, monkeypatch, tmp_path):
+    (tmp_path / "java").write_text(f"#!/bin/sh\necho Could not reserve enough space\nexit {status}\n")
+    (tmp_path / "java").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    scores = score(SAID, TRUTH)
+    assert scores.overall == pytest.approx(by_pycocoevalcap() | {"meteor": None})
+    assert "Could not reserve" in scores.notes[0]
+    with pytest.raises(JavaUnavailable):
+        meteor(["a dog"], [["a dog"]])
+
+
+def test_one_clip_gets_a_note_on_cider():
+    scores = score({"a": "a dog"}, {"a": ["a dog"]}, java=False)
+    assert scores.overall["cider"] == 0
+    assert "one clip" in scores.notes[0]
+
+
+def test_the_bootstrap_interval_is_about_two_standard_errors():
+    assert paired_interval([-7, 13] * 200) == pytest.approx((3, 3 - 0.98, 3 + 0.98), abs=0.06)
+    assert paired_interval([0] * 10) == (0, 0, 0)

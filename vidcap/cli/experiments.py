@@ -1,0 +1,93 @@
+"""Commands that train runs and compare them."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import vidcap
+from vidcap.cli import options
+from vidcap.cli.output import check_output, emit, say, write_per_clip
+from vidcap.errors import VidcapError
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.option("--config", default="sibnet", show_default=True, metavar="PRESET|FILE", help="See `vidcap presets`.")
+@click.option("--name", metavar="RUN", help="[default: the config's name]")
+@click.option("--seed", type=int, metavar="N", help="Short for --set train.seed=N.")
+@options.training
+def train(settings: tuple[str, ...], **arguments: Any) -> None:
+    """Train a captioner, or resume an interrupted run."""
+    from vidcap.configs.loading import parse_settings
+
+    say(vidcap.train(**arguments, settings=parse_settings(settings), workdir=options.workdir().root))
+
+
+@click.command()
+@click.argument("configs", nargs=-1, metavar="[PRESET|FILE]...")
+@click.option("--grid", multiple=True, metavar="KEY=A,B,...", help="Try each value. Several grids multiply.")
+@click.option("--seeds", type=click.IntRange(1), metavar="N", help="Repeat with the seeds 0 to N-1.")
+@click.option("--folds", type=click.IntRange(2), metavar="K", help="Cross-validate over K folds of all clips.")
+@click.option("--name", metavar="PREFIX", help="Start each run's name with this.")
+@options.training
+def sweep(
+    configs: tuple[str, ...],
+    grid: tuple[str, ...],
+    seeds: int | None,
+    folds: int | None,
+    name: str | None,
+    captions: tuple[Path, ...],
+    settings: tuple[str, ...],
+    epochs: int | None,
+    device: str,
+    **reading: Any,
+) -> None:
+    """Train presets or a grid, over seeds or folds."""
+    from vidcap.configs.loading import DEFAULT_PRESET, parse_settings
+    from vidcap.data.annotations.rows import ReadOptions
+    from vidcap.pipeline.sweep import plan, sweep
+
+    shared = parse_settings([*settings, *([] if epochs is None else [f"train.epochs={epochs}"])])
+    values = {key: [value.strip() for value in text.split(",")] for key, text in parse_settings(grid).items()}
+    runs = plan(configs or [DEFAULT_PRESET], shared, values, range(seeds or 0), folds, name)
+    failed = False
+    for outcome in sweep(runs, captions, ReadOptions(**reading), device, options.workdir()):
+        if isinstance(outcome, VidcapError):
+            log.error("%s", outcome)
+            failed = True
+        else:
+            say(outcome)
+    sys.exit(int(failed))
+
+
+@click.command()
+@options.runs
+@click.option(
+    "--format", "kind", type=click.Choice(["text", "markdown", "latex", "csv"]), default="text", show_default=True
+)
+@options.split
+@options.per_clip
+@options.beam
+@options.device
+def compare(runs: tuple[str, ...], kind: str, per_clip: Path | None, **arguments: Any) -> None:
+    """Print the papers' table for some runs.
+
+    RUN is a name, a glob, or the start of a sweep's names. Runs that differ only in seed or fold share a row.
+    """
+    from vidcap.pipeline.compare import compare
+    from vidcap.pipeline.runs import find_runs
+    from vidcap.text.tables import TABLE_FORMATS
+
+    check_output(per_clip)
+    result = compare(find_runs(runs, options.workdir()), **arguments, workdir=options.workdir())
+    emit(TABLE_FORMATS[kind](result.table))
+    if kind in ("text", "markdown"):
+        say(f"\n{result.note}")
+    else:
+        log.info("%s", result.note)
+    if per_clip:
+        write_per_clip(result.evaluations, per_clip)

@@ -1,0 +1,85 @@
+"""Commands that show what is there."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vidcap.cli import options
+from vidcap.cli.output import emit, say
+from vidcap.errors import count, some
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+def status() -> None:
+    """Show what each stage holds, and what to run next."""
+    from vidcap.pipeline.status import status
+
+    say(status(options.workdir()))
+
+
+@click.command()
+@click.argument("name", required=False)
+def presets(name: str | None) -> None:
+    """List the presets, or print one whole."""
+    from vidcap.configs.loading import preset_names, preset_text
+
+    emit(preset_text(name) if name else "".join(f"{each}\n" for each in preset_names()))
+
+
+@click.group()
+def data() -> None:
+    """Look at captions files."""
+
+
+@data.command()
+@click.argument("files", nargs=-1, required=True, type=Path, metavar="FILE...")
+@click.option("--jsonl", is_flag=True, help="Print a row for each clip.")
+@options.reading
+def show(files: tuple[Path, ...], jsonl: bool, **reading: Any) -> None:
+    """Say how captions files were read."""
+    from vidcap.data.annotations.manifest import leaks, merge
+    from vidcap.data.annotations.rows import ReadOptions
+    from vidcap.pipeline.caption_files import read_sheets, report_notes
+    from vidcap.pipeline.survey import survey
+    from vidcap.text.formats import json_line
+
+    sheets = read_sheets(files, ReadOptions(**reading), options.workdir())
+    report_notes(sheets)
+    clips = merge(sheets)
+    if jsonl:
+        if clashes := leaks(clips)[0]:
+            log.warning("In more than one split, of which the first is shown: %s.", some(clashes))
+        emit(
+            "".join(
+                json_line({key: getattr(clip, key) for key in ("id", "captions", "split", "start", "end")})
+                for clip in clips
+            )
+        )
+    else:
+        say(survey(sheets, clips, options.workdir()))
+
+
+@click.command()
+@click.option("-y", "--yes", is_flag=True, help="Remove without asking.")
+def clean(yes: bool) -> None:
+    """Free stale cache entries, after showing them."""
+    from vidcap.pipeline.clean import find_stale, remove
+    from vidcap.pipeline.workdir import size_text
+
+    stale = find_stale(options.workdir())
+    for reason, paths in stale.items():
+        say(f"{count(len(paths), 'file')}, {size_text(sum(path.stat().st_size for path in paths))}: {reason}")
+        say("\n".join(f"  {path}" for path in paths))
+    files = [path for paths in stale.values() for path in paths]
+    if not files:
+        say("Nothing is stale.")
+    elif yes or (sys.stdin.isatty() and click.confirm("Remove them?", err=True)):
+        remove(files)
+        say(f"Removed {count(len(files), 'file')}.")
+    else:
+        say("Nothing was removed. `vidcap clean --yes` removes them.")

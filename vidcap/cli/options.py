@@ -1,0 +1,64 @@
+"""Options that several commands share, declared once."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vidcap.configs.recipe import DECODERS, DEFAULT_FPS
+
+if TYPE_CHECKING:
+    from vidcap.pipeline.workdir import Workdir
+
+Decorator = Callable[[Any], Any]
+
+
+def _together(*options: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def workdir() -> "Workdir":
+    from vidcap.pipeline.workdir import Workdir
+
+    return Workdir.at(click.get_current_context().obj)
+
+
+paths = click.argument("paths", nargs=-1, required=True, type=Path, metavar="PATH...")
+runs = click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+device = click.option("--device", default="auto", show_default=True, help="auto, cpu, mps, cuda or cuda:N.")
+weights = click.option(
+    "--weights", type=Path, metavar="FILE", help="The backbone's weights, as a local safetensors file."
+)
+model = click.option("--model", metavar="RUN|FILE", help="A run or a checkpoint.  [default: the latest run's best]")
+beam = click.option("--beam", type=click.IntRange(1, 1000), metavar="N", help="Beam width.  [default: the model's]")
+split = click.option("--split", metavar="NAME", help="train, val or test.  [default: test, if there is one]")
+per_clip = click.option(
+    "--per-clip", type=Path, metavar="FILE", help="Also write each clip's caption and scores, as CSV."
+)
+decoding = _together(
+    click.option("--fps", type=float, default=DEFAULT_FPS, show_default=True, help="Frames sampled each second."),
+    click.option("--max-frames", type=int, metavar="N", help="Thin a longer clip evenly to N frames."),
+    click.option("--decoder", type=click.Choice(DECODERS), default="auto", show_default=True),
+    click.option("--workers", type=int, metavar="N", help="Decoding processes.  [default: by the number of cores]"),
+)
+reading = _together(
+    click.option("--video-column", metavar="NAME", help="The captions file's column that names the video."),
+    click.option("--caption-column", metavar="NAME", help="Its column of captions."),
+    click.option("--language", metavar="NAME", help="Which language to keep, if it has several.  [default: English]"),
+    click.option("--encoding", metavar="NAME", help="Its encoding, if not UTF-8, UTF-16 or Windows-1252."),
+)
+training = _together(
+    click.option(
+        "--captions", multiple=True, type=Path, metavar="FILE", help="Repeatable.  [default: found beside the videos]"
+    ),
+    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable."),
+    click.option("--epochs", type=int, metavar="N", help="Short for --set train.epochs=N."),
+    device,
+    reading,
+)

@@ -1,0 +1,73 @@
+"""Print results, or write them to a file."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from vidcap.errors import UsageError, count
+
+if TYPE_CHECKING:
+    from vidcap.pipeline.evaluate import Evaluation
+
+
+def check_output(path: Path | None, inputs: tuple[Path | None, ...] = ()) -> None:
+    """Refuse, before any work is done, to write over a video or an input."""
+    from vidcap.data.names import has_video_extension
+
+    if path is None:
+        return
+    if path.is_dir() or has_video_extension(path.name) or path.resolve() in {each.resolve() for each in inputs if each}:
+        raise UsageError(f"{path}: this names a folder, a video or an input. Choose another output file.")
+
+
+def emit(text: str, path: Path | None = None) -> None:
+    """Data, in UTF-8 whatever the locale."""
+    from vidcap.files import write_bytes, writing
+
+    content = text.encode(errors="backslashreplace")
+    if path is None or str(path) == "-":
+        click.echo(content, nl=False)
+    elif path.exists() and not path.is_file():  # /dev/null or a pipe, which renaming would replace
+        with writing(path):
+            path.write_bytes(content)
+    else:
+        write_bytes(path.resolve(), content)
+
+
+def say(text: object) -> None:
+    """A result for people to read."""
+    from vidcap.pipeline.console import printable
+
+    emit(printable(str(text)) + "\n")
+
+
+def exit_if_failed(failed: Mapping[Path, str]) -> None:
+    """Each failure was named when it happened."""
+    if failed:
+        sys.exit(1)
+
+
+def score_lines(result: "Evaluation") -> str:
+    from vidcap.text.metrics import METRICS
+
+    lines = [f"{count(result.clips, 'clip')}, split {result.split or 'not given'}"]
+    for key, title in METRICS.items():
+        value = getattr(result, key)
+        lines.append(f"{title:<9}{'-' if value is None else f'{value:.1f}':>7}")
+    copied = "" if result.copied is None else f"; {result.copied:.0f}% of all are copies of training captions"
+    return "\n".join([*lines, count(result.distinct, "distinct caption") + copied])
+
+
+def write_per_clip(results: Mapping[str, "Evaluation"], path: Path) -> None:
+    from vidcap.text.formats import csv_text
+    from vidcap.text.metrics import METRICS
+
+    rows = [
+        (run, clip, result.captions[clip], *(round(scores[key], 3) if key in scores else None for key in METRICS))
+        for run, result in results.items()
+        for clip, scores in result.per_clip.items()
+    ]
+    emit(csv_text([("run", "id", "caption", *METRICS), *rows]), path)

@@ -1,0 +1,99 @@
+"""Every training setting, with its type, range and default.
+
+Checkpoints store a whole Config. A field added later needs a default that keeps older checkpoints' behaviour.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+Count = Annotated[int, Meta(ge=0, le=2**31)]
+Size = Annotated[int, Meta(ge=1, le=100_000)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    max_frames: Size = 32  # a longer clip is thinned evenly
+    max_words: Size = 40
+    min_word_count: Size = 10
+    max_captions: Count = 0  # train on only the first N captions of each clip; 0 is all
+    split_seed: Count = 0  # apart from train.seed, so that runs with different seeds share a split
+    folds: Count = 0  # cross-validate over this many folds, ignoring the files' splits
+    fold: Count = 0  # which of them is the test set
+
+
+@dataclass(frozen=True)
+class SibNetConfig:
+    projection: Count = 256  # shared by the branches; 0 feeds them the raw features
+    block: Literal["dense", "residual", "tconv", "gru", "bigru", "lstm", "bilstm"] = "dense"
+    activation: Literal["gated", "tanh", "relu"] = "gated"
+    bottleneck: bool = True
+    content_depth: Size = 3
+    semantic_depth: Count = 6  # 0: one branch supplies both keys and values
+    content_weight: Amount = 0.4
+    semantic_weight: Amount = 1.0
+    joint: Size = 512
+    margin: Amount = 0.1
+    dropout: Share = 0.2
+
+
+@dataclass(frozen=True)
+class MtleConfig:
+    projection: Size = 512
+    bilstm: Count = 300  # units each way; 0 leaves the BiLSTM out
+    complement: Literal["farthest", "random", "same", "none"] = "farthest"  # none: one decoder
+    agreement_weight: Amount = 1.0
+    sentence_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    hidden: Size = 256
+    words: Size = 256
+    attention: Size = 128
+    tie_words: bool = True  # score the next word against the word table, in place of a matrix of its own
+    dropout: Share = 0.3
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    epochs: Size = 6
+    seed: Count = 0
+    batch_clips: Size = 32
+    captions_per_clip: Size = 5  # in one batch; they share a single pass through the encoder
+    min_epoch_steps: Count = 50  # a small data set is repeated within an epoch to reach this
+    feature_dropout: Share = 0.3
+    optimizer: Literal["adam", "adadelta"] = "adam"
+    encoder_rate: Amount = 1e-3
+    decoder_rate: Amount = 2e-3
+    schedule: Literal["cosine", "step", "constant"] = "cosine"
+    cut_after: Count = 10  # the step schedule cuts both rates to a fifth after this epoch
+    clip_norm: Amount = 2.0
+    tensorboard: bool = False
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    beam: Annotated[int, Meta(ge=1, le=1000)] = 5
+    length_power: Annotated[float, Meta(ge=0, le=5)] = 1.0  # a sentence scores log p / length ** this
+    no_repeat: Count = 3  # no run of this many words comes twice, and no word follows itself; 0 is off
+    views: Size = 8  # a clip longer than any in training is read as up to this many interleaved clips
+
+
+@dataclass(frozen=True)
+class Config:
+    model: Literal["sibnet", "mtle"] = "sibnet"
+    data: DataConfig = DataConfig()
+    sibnet: SibNetConfig = SibNetConfig()
+    mtle: MtleConfig = MtleConfig()
+    decoder: DecoderConfig = DecoderConfig()
+    train: TrainConfig = TrainConfig()
+    search: SearchConfig = SearchConfig()
+
+    @property
+    def complement(self) -> str:
+        """Which second caption a batch must carry for each of its captions."""
+        return self.mtle.complement if self.model == "mtle" else "none"

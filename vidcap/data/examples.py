@@ -1,0 +1,72 @@
+"""A captioned clip whose features are in the store, and reading those features."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vidcap.data.frames import segment
+from vidcap.data.store import Features, FeatureStore
+
+_CACHE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    path: str
+    digest: str
+    captions: tuple[str, ...] = ()
+    split: str | None = None
+    start: float | None = None  # seconds, if the clip is only a part of its video
+    end: float | None = None
+    category: str | None = None
+
+
+class FeatureReader:
+    """Keeps the first gigabyte that it reads, and reads the rest from disk each time.
+
+    Epochs visit clips in random order, so evicting would gain nothing.
+    """
+
+    def __init__(self, store: FeatureStore) -> None:
+        self.store = store
+        self._kept: dict[tuple[str, float | None, float | None], np.ndarray] = {}
+        self._room = _CACHE_BYTES
+
+    def __call__(self, example: Example) -> np.ndarray:
+        """(frames, width)."""
+        key = example.digest, example.start, example.end
+        if key in self._kept:
+            return self._kept[key]
+        vectors = self.read(example).vectors
+        if vectors.nbytes <= self._room:
+            self._room -= vectors.nbytes
+            self._kept[key] = vectors
+        return vectors
+
+    def read(self, example: Example) -> Features:
+        if example.start is None or example.end is None:
+            return self.store.read(example.digest)
+        start, end = example.start, example.end
+        return self.store.read(example.digest, lambda times: segment(times, start, end))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    mean: np.ndarray  # (width,)
+    scale: np.ndarray  # (width,)
+    longest: int  # frames
+
+
+def measure(clips: Iterable[np.ndarray]) -> Statistics:
+    """Each channel's mean and spread over the training frames, in one pass."""
+    frames = longest = 0
+    sums = squares = np.zeros(1)
+    for clip in clips:
+        frames, longest = frames + len(clip), max(longest, len(clip))
+        sums, squares = sums + clip.sum(0, dtype=np.float64), squares + np.square(clip, dtype=np.float64).sum(0)
+    mean = sums / frames
+    variance = np.maximum(squares / frames - mean**2, 0)
+    # A channel that is nearly constant in a small training set must not explode on a new video.
+    return Statistics(mean, np.sqrt(variance + 0.1 * variance.mean() + 1e-8), longest)

@@ -1,0 +1,44 @@
+"""Choose which of a clip's frames a model reads."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def thin(total: int, most: int, phase: float = 0.5) -> np.ndarray:
+    """At most `most` evenly spaced frame numbers. `phase` in [0, 1) is where each falls within its stride."""
+    kept = min(total, most)
+    return (
+        np.minimum(((np.arange(kept) + phase) * total / kept).astype(int), total - 1)
+        if kept < total
+        else np.arange(total)
+    )
+
+
+def interleave(total: int, span: int, most_views: int) -> list[np.ndarray]:
+    """Deal a long clip's frames into views of at most `span`, each running from its start to its end.
+
+    An encoder that has only seen `span` frames at a time then reads nothing unfamiliar, and few frames are wasted.
+    """
+    frames = thin(total, span * most_views)
+    views = math.ceil(len(frames) / span)
+    return [frames[view::views] for view in range(views)]
+
+
+def segment(times: np.ndarray, start: float, end: float) -> slice:
+    """The frames from `start` to `end` seconds; the nearest one if the segment falls between samples."""
+    first, last = np.searchsorted(times, [start - 1e-6, end - 1e-6])
+    if first < last:
+        return slice(first, last)
+    nearest = int(np.abs(times - (start + end) / 2).argmin())
+    return slice(nearest, nearest + 1)
+
+
+def pad_frames(clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Features (B, T, D), and a mask (B, T) that is true on real frames."""
+    lengths = np.array([len(clip) for clip in clips])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    features = np.zeros((*mask.shape, clips[0].shape[1]), np.float32)
+    features[mask] = np.concatenate(clips)
+    return features, mask

@@ -1,0 +1,71 @@
+"""Beam search over many clips at once."""
+
+import torch
+from torch import Tensor
+
+from vidcap.configs.schema import SearchConfig
+from vidcap.models.decoder import Decoder
+from vidcap.models.tensors import Memory
+from vidcap.text.vocabulary import END, PAD, START, UNKNOWN
+
+_NEVER = float("-inf")
+
+
+@torch.inference_mode()
+def beam_search(decoder: Decoder, memory: Memory, config: SearchConfig, max_words: int) -> list[list[int]]:
+    """Each clip's best sentence, without START and END.
+
+    A clip is finished once `beam` sentences have ended. The best has the highest log p / length ** length_power,
+    where the length counts END.
+    """
+    clips, beam, device = len(memory.mask), config.beam, memory.mask.device
+    best: list[tuple[float, list[int]]] = [(_NEVER, [])] * clips
+    active = torch.arange(clips, device=device)
+    context, (hidden, cell) = decoder.begin(memory, active.repeat_interleave(beam))
+    said = torch.full((clips * beam, 1), START, device=device)
+    scores = torch.full((clips, beam), _NEVER, device=device)
+    scores[:, 0] = 0
+    ended = torch.zeros_like(active)
+
+    for length in range(1, max_words + 2):
+        (hidden, cell), _ = decoder.step(decoder.read(said[:, -1]), (hidden, cell), context)
+        following = _forbid(decoder.logits(hidden).log_softmax(-1), said, config.no_repeat, max_words)
+        size = following.shape[1]
+        scores, chosen = (scores.view(-1, 1) + following).view(len(active), -1).topk(beam)
+        rows = (chosen // size + beam * torch.arange(len(active), device=device)[:, None]).flatten()
+        said = torch.cat([said[rows], (chosen % size).view(-1, 1)], 1)
+
+        ending = (chosen % size == END) & (scores > _NEVER)
+        for place, slot in ending.nonzero().tolist():
+            clip, quality = int(active[place]), float(scores[place, slot]) / length**config.length_power
+            if quality > best[clip][0]:
+                best[clip] = quality, said[place * beam + slot, 1:-1].tolist()
+        scores = scores.masked_fill(ending, _NEVER)
+        ended = ended + ending.sum(1)
+
+        going = (ended < beam) & (scores > _NEVER).any(1)
+        if not going.all():
+            kept = going.repeat_interleave(beam)
+            active, scores, ended = active[going], scores[going], ended[going]
+            context, said, rows = context.select(kept), said[kept], rows[kept]
+        if not len(active):
+            break
+        hidden, cell = hidden[rows], cell[rows]
+    return [words for _, words in best]
+
+
+def _forbid(following: Tensor, said: Tensor, no_repeat: int, max_words: int) -> Tensor:
+    """Rule out special tokens, an empty or over-long sentence, and loops. (rows, V), (rows, 1 + words so far)."""
+    count = said.shape[1] - 1
+    following[:, [PAD, START, UNKNOWN]] = _NEVER
+    if count == 0:
+        following[:, END] = _NEVER
+    if count == max_words:
+        following[:, END + 1 :] = _NEVER
+    if no_repeat:
+        following.scatter_(1, said[:, -1:], _NEVER)
+    if 0 < no_repeat <= count:
+        runs = said.unfold(1, no_repeat, 1)
+        repeats = (runs[..., :-1] == said[:, None, count + 2 - no_repeat :]).all(-1)
+        following.scatter_(1, runs[..., -1].masked_fill(~repeats, PAD), _NEVER)
+    return following

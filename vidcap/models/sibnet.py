@@ -1,0 +1,91 @@
+"""SibNet (Liu, Ren and Yuan): sibling branches encode what a video shows and what it means."""
+
+import torch
+from torch import Tensor, nn
+
+from vidcap.configs.schema import Config, SibNetConfig
+from vidcap.models.captioner import Captioner
+from vidcap.models.decoder import Decoder
+from vidcap.models.joint import JointEmbedding, ranking_loss
+from vidcap.models.temporal import DenseBlock, PlainBlock, Recurrent, TemporalConv
+from vidcap.models.tensors import Batch, Memory, masked_mean
+
+_CONTENT = (180, 45)  # a block's bottleneck and growth (section 4.1.2)
+_SEMANTIC = (120, 30)
+_PLAIN_WIDTH = 256  # Table 4
+_RECURRENT_WIDTH = 512  # Table 3
+_AUTOENCODER_WIDTH = 256
+
+
+class Branch(nn.ModuleList):
+    """A stack of blocks, or for Table 3 a single recurrent layer."""
+
+    def __init__(self, config: SibNetConfig, width: int, depth: int, bottleneck: int, growth: int) -> None:
+        super().__init__()
+        block: DenseBlock | PlainBlock | Recurrent
+        for _ in range(depth if config.block in ("dense", "residual", "tconv") else 1):
+            if config.block == "dense":
+                block = DenseBlock(
+                    width, bottleneck if config.bottleneck else None, growth, config.activation, config.dropout
+                )
+            elif config.block in ("residual", "tconv"):
+                block = PlainBlock(width, _PLAIN_WIDTH, config.block == "residual", config.dropout)
+            else:
+                block = Recurrent(config.block, width, _RECURRENT_WIDTH, config.dropout)
+            self.append(block)
+            width = block.width
+        self.width = width
+
+    def forward(self, frames: Tensor, mask: Tensor) -> Tensor:
+        for block in self:
+            frames = block(frames, mask)
+        return frames
+
+
+class Reconstruction(nn.Module):
+    """CNN_a of Fig. 3: three convolutions from the content code back to the features."""
+
+    def __init__(self, code_width: int, feature_width: int) -> None:
+        super().__init__()
+        self.first = TemporalConv(code_width, _AUTOENCODER_WIDTH)
+        self.second = TemporalConv(_AUTOENCODER_WIDTH, _AUTOENCODER_WIDTH)
+        self.third = nn.Linear(_AUTOENCODER_WIDTH, feature_width)
+
+    def forward(self, code: Tensor, mask: Tensor) -> Tensor:
+        return self.third(self.second(self.first(code, mask).relu(), mask).relu())
+
+
+class SibNet(Captioner):
+    def __init__(self, config: Config, feature_width: int, vocabulary_size: int) -> None:
+        super().__init__(config, feature_width)
+        own = config.sibnet
+        width = own.projection or feature_width
+        self.projection = nn.Linear(feature_width, width) if own.projection else nn.Identity()
+        self.content = Branch(own, width, own.content_depth, *_CONTENT)
+        self.semantic = Branch(own, width, own.semantic_depth, *_SEMANTIC) if own.semantic_depth else None
+        key_width = (self.semantic or self.content).width
+        self.decoder = Decoder(config.decoder, key_width, self.content.width, vocabulary_size)
+        self.autoencoder = Reconstruction(self.content.width, feature_width) if own.content_weight else None
+        self.joint = JointEmbedding(key_width, vocabulary_size, own.joint) if own.semantic_weight else None
+        self.margin = own.margin
+        self.loss_weights = {"decoder": 1.0, "content": own.content_weight, "semantic": own.semantic_weight}  # eq. 9
+
+    def encode(self, features: Tensor, mask: Tensor) -> Memory:
+        """Keys from the semantic branch, values from the content branch (eq. 7-8)."""
+        frames = self.projection(self.feature_dropout(self.standardise(features)))
+        content = self.content(frames, mask)
+        return Memory(self.semantic(frames, mask) if self.semantic else content, content, mask)
+
+    def embed(self, memory: Memory) -> Tensor:
+        return self.joint.videos(memory.keys, memory.mask) if self.joint else super().embed(memory)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        memory = self.encode(batch.features, batch.mask)
+        terms = {"decoder": self.decoder(memory, batch.captions, batch.owners).loss() / len(batch.captions)}
+        if self.autoencoder:  # eq. 1
+            error = torch.square(self.autoencoder(memory.values, batch.mask) - self.standardise(batch.features))
+            terms["content"] = masked_mean(error.mean(-1, keepdim=True), batch.mask)[batch.owners].mean()
+        if self.joint:
+            videos, captions = self.embed(memory)[batch.owners], self.joint.captions(batch.captions)
+            terms["semantic"] = ranking_loss(videos, captions, batch.clips[batch.owners], self.margin)
+        return terms

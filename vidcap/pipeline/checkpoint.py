@@ -1,0 +1,100 @@
+"""A checkpoint is one safetensors file that carries all that captioning needs."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from vidcap.configs.recipe import Recipe
+from vidcap.configs.schema import Config
+from vidcap.errors import VidcapError
+from vidcap.files import dump_record, parse_record, write_bytes
+from vidcap.models import build_model
+from vidcap.models.captioner import Captioner
+from vidcap.text.vocabulary import Vocabulary
+
+FORMAT = 1
+Epoch = dict[str, float | int]  # a line of the training log
+Tensors = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Description:
+    config: Config
+    recipe: Recipe
+    words: tuple[str, ...]
+    feature_width: int
+    span: int  # the most frames that the model saw at once in training
+    weights_file: str | None = None  # where the backbone's weights were, if not on the hub
+    history: list[Epoch] = field(default_factory=list)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words)
+
+    def build(self) -> Captioner:
+        return build_model(self.config, self.feature_width, len(self.vocabulary))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    description: Description
+    tensors: Tensors  # model.*, and optimizer.* if training can resume from it
+    digest: str
+
+    def part(self, name: str) -> Tensors:
+        return {
+            key.removeprefix(f"{name}."): value for key, value in self.tensors.items() if key.startswith(f"{name}.")
+        }
+
+    def captioner(self) -> Captioner:
+        """The model as exported: ready to caption, and without the parts that only training needs."""
+        with torch.random.fork_rng([]):
+            model = self.description.build()
+        model.drop_training_parts()
+        weights = self.part("model")
+        try:
+            model.load_state_dict({key: weights[key] for key in model.state_dict()})
+        except (KeyError, RuntimeError) as error:
+            raise VidcapError(f"{self.path}: its weights do not fit its own settings ({error}).") from error
+        return model.eval()
+
+
+def save_checkpoint(path: Path, description: Description, **parts: Tensors) -> None:
+    tensors = {
+        f"{part}.{key}": value.detach().cpu().contiguous()
+        for part, each in parts.items()
+        for key, value in each.items()
+    }
+    text = dump_record(description, FORMAT)
+    write_bytes(path, save(tensors, {"vidcap": text, "digest": _digest(text, tensors)}))
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if "vidcap" not in metadata:
+                raise VidcapError(f"{path}: not a vidcap checkpoint. Use a best.safetensors that `vidcap train` wrote.")
+            description = parse_record(metadata["vidcap"], Description, FORMAT, path)
+            tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 (it is no dict)
+        if (digest := _digest(metadata["vidcap"], tensors)) != metadata.get("digest"):
+            raise ValueError("its checksum is wrong")
+    except (OSError, ValueError, SafetensorError) as error:
+        raise VidcapError(
+            f"{path}: damaged, or not a vidcap checkpoint ({error}). Copy it again, or train anew."
+        ) from error
+    return Checkpoint(path, description, tensors, digest)
+
+
+def _digest(text: str, tensors: Tensors) -> str:
+    """safetensors has no checksum of its own."""
+    digest = hashlib.sha256(text.encode())
+    for key in sorted(tensors):
+        digest.update(key.encode())
+        digest.update(tensors[key].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:32]

@@ -1,0 +1,73 @@
+"""Run a trained model on clips' features. Validation, `caption`, `evaluate` and the plots all come here."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from vidcap.configs.schema import SearchConfig
+from vidcap.data.frames import interleave, pad_frames
+from vidcap.models.captioner import Captioner
+from vidcap.models.search import beam_search
+from vidcap.models.tensors import Memory
+from vidcap.pipeline.checkpoint import Description
+from vidcap.text.vocabulary import END
+
+_ROWS_AT_ONCE = 160  # clips times beam
+
+
+@dataclass(frozen=True)
+class Attention:
+    words: list[str]
+    frames: np.ndarray  # (T,) the numbers of the frames that were read
+    weights: np.ndarray  # (words, T)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Captioner  # in evaluation mode
+    description: Description
+    search: SearchConfig
+
+    def captions(self, clips: Iterable[np.ndarray]) -> Iterator[str]:
+        """A sentence for each clip's features (frames, width)."""
+        vocabulary = self.description.vocabulary
+        for memory in self._memories(clips):
+            yield from map(vocabulary.decode, self._say(memory))
+
+    @torch.inference_mode()
+    def embeddings(self, clips: Iterable[np.ndarray]) -> np.ndarray:
+        return torch.cat([self.model.embed(memory) for memory in self._memories(clips)]).cpu().numpy()
+
+    @torch.inference_mode()
+    def attention(self, clip: np.ndarray) -> Attention:
+        """The clip's caption, and where the decoder looked for each word of it."""
+        memory = next(self._memories([clip]))
+        (numbers,) = self._say(memory)
+        caption = torch.tensor([[*numbers, END]], device=memory.mask.device)
+        weights = self.model.decoder(memory, caption, caption.new_zeros(1)).attention[:-1].cpu().numpy()
+        frames = np.concatenate(self._views(len(clip)))
+        return Attention(self.description.vocabulary.tokens(numbers), np.sort(frames), weights[:, np.argsort(frames)])
+
+    def _say(self, memory: Memory) -> list[list[int]]:
+        return beam_search(self.model.decoder, memory, self.search, self.description.config.data.max_words)
+
+    def _views(self, frames: int) -> list[np.ndarray]:
+        return interleave(frames, self.description.span, self.search.views)
+
+    def _memories(self, clips: Iterable[np.ndarray]) -> Iterator[Memory]:
+        # Cut into views at once, so that a batch of long videos is never whole in memory.
+        viewed = ([clip[frames] for frames in self._views(len(clip))] for clip in clips)
+        while batch := list(islice(viewed, max(1, _ROWS_AT_ONCE // self.search.beam))):
+            yield self._encode(batch)
+
+    @torch.inference_mode()
+    def _encode(self, clips: Sequence[list[np.ndarray]]) -> Memory:
+        """Encode each view alone, then let the decoder attend to all of a clip's views together."""
+        arrays = pad_frames([view for views in clips for view in views])
+        memory = self.model.encode(*(torch.from_numpy(array).to(self.model.feature_mean.device) for array in arrays))
+        sizes = [sum(map(len, views)) for views in clips]
+        return Memory(*(pad_sequence(list(part[memory.mask].split(sizes)), batch_first=True) for part in memory))

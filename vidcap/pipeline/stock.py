@@ -1,0 +1,53 @@
+"""Which clips have features that can be used now."""
+
+import logging
+
+from vidcap.data.examples import Example
+from vidcap.data.store import FeatureStore
+from vidcap.errors import VidcapError, count, some
+from vidcap.pipeline.library import Library
+from vidcap.pipeline.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+def latest_store(library: Library, workdir: Workdir) -> FeatureStore:
+    if library.recipe is None:
+        raise VidcapError(f"{workdir.root} holds no features. Run `vidcap extract VIDEOS` first.")
+    return FeatureStore(workdir.features, library.recipe)
+
+
+def take_stock(library: Library, store: FeatureStore) -> tuple[list[Example], list[Example]]:
+    """The clips with features in the store, and the known ones that have none or whose video has changed.
+
+    A deleted video's features still count, unless another video has taken its id.
+    """
+    if store.recipe.imported:
+        states = {
+            Example(name, f"/{name}", digest): "same" for name, digest in library.imports.get(store.key, {}).items()
+        }
+    else:
+        states = {
+            Example(entry.id, path, entry.digest): library.state_of(path) for path, entry in library.clips.items()
+        }
+    on_disk = {clip.id for clip, state in states.items() if state != "gone"}
+    ready, stale = [], []
+    for clip, state in states.items():
+        if state == "changed" or not store.path(clip.digest).exists():
+            stale += [clip] if state != "gone" else []
+        elif state == "same" or clip.id not in on_disk:
+            ready.append(clip)
+    return ready, stale
+
+
+def extracted_clips(library: Library, store: FeatureStore) -> list[Example]:
+    """The ready clips, of which there must be some. Says which others are left out."""
+    ready, stale = take_stock(library, store)
+    if stale:
+        names = some([clip.id for clip in stale])
+        log.warning(
+            "Left out %s with no features (%s), or changed since: %s.", count(len(stale), "video"), store.recipe, names
+        )
+    if not ready:
+        raise VidcapError(f"{store.folder} holds no usable features. `vidcap status` says why.")
+    return ready

@@ -1,0 +1,106 @@
+"""Stage 3: train a captioner on the extracted clips."""
+
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from vidcap.configs.loading import DEFAULT_PRESET, checked, flattened, load_config
+from vidcap.configs.schema import Config
+from vidcap.data.annotations.rows import ReadOptions
+from vidcap.errors import VidcapError, some
+from vidcap.files import PathLike
+from vidcap.pipeline.corpus import Corpus, gather, split_sizes
+from vidcap.pipeline.devices import captioner_device
+from vidcap.pipeline.discovery import Paths, as_paths
+from vidcap.pipeline.fingerprint import fingerprint
+from vidcap.pipeline.fitting import fit
+from vidcap.pipeline.runs import Run, best_epoch
+from vidcap.pipeline.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    checkpoint: Path  # the best one
+    epoch: int  # which epoch that is
+    cider: float  # its validation score
+    up_to_date: bool  # the run was finished already
+
+    def __str__(self) -> str:
+        state = "is up to date" if self.up_to_date else "is trained"
+        return f"Run '{self.name}' {state}: CIDEr {self.cider:.1f} at epoch {self.epoch}, in {self.checkpoint}"
+
+
+def train(
+    captions: Paths = (),
+    *,
+    config: PathLike = DEFAULT_PRESET,
+    settings: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    video_column: str | None = None,
+    caption_column: str | None = None,
+    language: str | None = None,
+    encoding: str | None = None,
+    workdir: PathLike | None = None,
+) -> Trained:
+    """Train on the features of the latest `extract`, or resume an interrupted run.
+
+    `captions` are looked for beside the videos if not given. `config` is a preset or a TOML file, and `settings`
+    such as {"decoder.hidden": 512} go on top of it.
+    """
+    folder = Workdir.at(workdir)
+    shortcuts = {key: value for key, value in (("train.epochs", epochs), ("train.seed", seed)) if value is not None}
+    chosen = load_config(config, checked(settings or {}, "--set") | shortcuts)
+    corpus = gather(as_paths(captions), ReadOptions(video_column, caption_column, language, encoding), folder)
+    return train_run(corpus, chosen, name or default_name(config), name is None, device, folder)
+
+
+def default_name(config: PathLike) -> str:
+    return re.sub(r"[^\w.-]+", "-", Path(config).name.removesuffix(".toml")).strip(".-") or "run"
+
+
+def train_run(corpus: Corpus, config: Config, name: str, may_rename: bool, device: str, workdir: Workdir) -> Trained:
+    """A run of that name that was trained otherwise is never overwritten: it is an error, or the name gets a number."""
+    examples = corpus.split(config.data)
+    log.info("Splits: %s.", split_sizes(examples))
+    if not any(example.split == "train" for example in examples):
+        raise VidcapError(
+            f"{some(corpus.files)}: no clip is in the training split. Without a split column, a file with val or "
+            "test in its name is taken to be that split."
+        )
+    data = fingerprint(examples)
+    for attempt in count(1):
+        run = Run.named(name if attempt == 1 else f"{name}-{attempt}", workdir)
+        if may_rename and _differences(run, config, corpus, data):
+            continue
+        with run.locked():
+            if differences := _differences(run, config, corpus, data):
+                raise VidcapError(
+                    f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
+                )
+            worked = fit(run, config, corpus, examples, workdir, captioner_device(device))
+        break
+    best = best_epoch(run.history())
+    return Trained(run.name, run.best, int(best["epoch"]), best["val_cider"], not worked)
+
+
+def _differences(run: Run, config: Config, corpus: Corpus, data: str) -> list[str]:
+    """Why this training cannot continue that run. Asking for more epochs extends a run."""
+    if not run.last.exists() and not run.best.exists():
+        return []
+    record = run.record()
+    before, now = flattened(asdict(record.config)), flattened(asdict(config))
+    changed = [key for key in now if before[key] != now[key] and key != "train.tensorboard"]
+    if config.train.epochs > record.config.train.epochs:
+        changed.remove("train.epochs")
+    recipe = [f"its features' {name}" for name in record.recipe.differences(corpus.store.recipe)]
+    return changed + recipe + (["its clips, captions or splits"] if record.data != data else [])

@@ -1,0 +1,39 @@
+"""Words as numbers."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from vidcap.text.tokens import sentence
+
+PAD, START, END, UNKNOWN = range(4)
+_SPECIAL = ("<pad>", "<start>", "<end>", "<unknown>")
+_MOST_UNKNOWN = 0.05  # share of the training tokens
+
+
+class Vocabulary:
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = tuple(words)
+        self._tokens = _SPECIAL + self.words
+        self._numbers = {word: number for number, word in enumerate(self.words, len(_SPECIAL))}
+
+    @classmethod
+    def build(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
+        """Words seen at least `min_count` times. On little data the bar drops until few tokens are unknown."""
+        counts = Counter(word for caption in captions for word in caption)
+        while min_count > 1 and sum(n for n in counts.values() if n < min_count) > _MOST_UNKNOWN * counts.total():
+            min_count -= 1
+        return cls(sorted((word for word, n in counts.items() if n >= min_count), key=lambda w: (-counts[w], w)))
+
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def encode(self, words: Sequence[str], max_words: int) -> list[int]:
+        """A caption that is cut short gets no END: it would teach the model to stop in mid-sentence."""
+        numbers = [self._numbers.get(word, UNKNOWN) for word in words]
+        return [*numbers, END] if len(numbers) <= max_words else numbers[:max_words]
+
+    def tokens(self, numbers: Iterable[int]) -> list[str]:
+        return [self._tokens[number] for number in numbers]
+
+    def decode(self, numbers: Iterable[int]) -> str:
+        return sentence(self.tokens(numbers))
