@@ -33,6 +33,11 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def brief(error: Exception) -> str:
+    """Another library's error, on one short line."""
+    return " ".join(str(error).split())[:200] or type(error).__name__
+
+
 def count(number: int, noun: str) -> str:
     """'1 clip', '3,895 clips'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

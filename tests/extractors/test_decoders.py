@@ -89,7 +89,7 @@ def test_a_hole_in_the_middle_is_refused(decoder, tmp_path):
     content = bytearray((AWKWARD / "h264_bframes.mp4").read_bytes())
     content[2500:4500] = bytes(2000)
     (tmp_path / "a.mp4").write_bytes(content)
-    with pytest.raises(VideoError, match="damaged|refused"):
+    with pytest.raises(VideoError, match=r"damaged|refused"):
         frames(tmp_path / "a.mp4", decoder)
 
 
@@ -108,7 +108,7 @@ def test_a_mirrored_video_is_shown_mirrored(tmp_path):
     at = content.rindex(b"tkhd") + 44
     content[at : at + 4] = (-1 << 16).to_bytes(4, signed=True)
     (tmp_path / "a.mp4").write_bytes(content)
-    assert read_frame(frames(tmp_path / "a.mp4")[0].rgb).orientation == "mirror+rot0"
+    assert np.array_equal(frames(tmp_path / "a.mp4")[1].rgb, frames(AWKWARD / "h264_bframes.mp4")[1].rgb[:, ::-1])
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from tests.support import needs_java
 from vidcap.text.coco.java import ptb_tokenize
 from vidcap.text.tokens import sentence, tokenize, words
-from vidcap.text.vocabulary import END, UNKNOWN, Vocabulary
+from vidcap.text.vocabulary import END, UNKNOWN, Vocabulary, loop_length
 
 PTB = {
-    "A man's dog can't (or won't) jump; it's 3.5 feet!": "a man 's dog ca n't -lrb- or wo n't -rrb- jump it 's 3.5 feet",
+    "A dog can't (or won't) jump; it's 3.5 feet!": "a dog ca n't -lrb- or wo n't -rrb- jump it 's 3.5 feet",
     'He said "hello"... then--left. Mr. Smith, U.S.A. etc.': "he said hello then left mr. smith u.s.a. etc.",
     "cannot gonna wanna gotta lemme gimme": "can not gon na wan na got ta lem me gim me",
     "the dogs' bowls, rock 'n' roll, '90s o'clock": "the dogs bowls rock 'n' roll '90s o'clock",
@@ -59,3 +59,9 @@ def test_a_large_one_drops_rare_words():
     vocabulary = Vocabulary.build([["a", "dog"]] * 50 + [["a", "dgo"]], 10)
     assert vocabulary.encode(["a", "dgo"], 2) == [4, UNKNOWN, END]
     assert vocabulary.encode(["a", "dog", "a"], 2) == [4, 5]
+
+
+def test_repetition_is_no_loop_where_the_captions_do_it():
+    plain, listing = "a dog runs".split(), "then a red square then a red circle".split()
+    assert [loop_length(captions, 3) for captions in ([plain] * 30 + [listing], [plain, listing])] == [3, 4]
+    assert loop_length([listing], 0) == 0

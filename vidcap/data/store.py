@@ -10,7 +10,7 @@ import numpy as np
 
 from vidcap.configs.recipe import Recipe
 from vidcap.errors import DamagedEntry, VidcapError
-from vidcap.files import check_version, dump_record, key_of, read_record, replacing, write_record, writing
+from vidcap.files import check_version, dump_record, key_of, read_cached, replacing, write_record, writing
 
 FORMAT = 1
 _CHUNK_ROWS = 4
@@ -31,7 +31,8 @@ class FeatureStore:
 
     @classmethod
     def under(cls, root: Path) -> list["FeatureStore"]:
-        return [cls(root, read_record(path, Recipe, FORMAT)) for path in sorted(root.glob("*/recipe.json"))]
+        recipes = (read_cached(path, Recipe, FORMAT) for path in sorted(root.glob("*/recipe.json")))
+        return [cls(root, recipe) for recipe in recipes if recipe]
 
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.h5"
@@ -58,9 +59,13 @@ class FeatureStore:
             return False
         return True
 
-    def writer(self, digest: str) -> "FeatureWriter":
-        if not (self.folder / "recipe.json").exists():
+    def label(self) -> None:
+        """Write the recipe beside the entries, if it is absent or damaged."""
+        if read_cached(self.folder / "recipe.json", Recipe, FORMAT) is None:
             write_record(self.folder / "recipe.json", self.recipe, FORMAT)
+
+    def writer(self, digest: str) -> "FeatureWriter":
+        self.label()
         return FeatureWriter(self, digest)
 
 

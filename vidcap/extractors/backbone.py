@@ -1,6 +1,7 @@
 """A timm image model that turns fitted frames into feature vectors."""
 
 import hashlib
+import inspect
 import logging
 from contextlib import suppress
 from pathlib import Path
@@ -10,11 +11,12 @@ import numpy as np
 import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch.fx.experimental.optimization import fuse
 
 from vidcap.configs.recipe import Precision, Preprocessing, Recipe, Sampling
-from vidcap.errors import UsageError, VidcapError, suggest
+from vidcap.errors import UsageError, VidcapError, brief, some, suggest
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ class Backbone:
     ) -> None:
         """`preprocessing` overrides timm's, so that a checkpoint outlives a change in timm's settings."""
         self.name = _full_name(name)
-        model = _create(self.name, weights).eval()
+        model = (_from_file(self.name, weights) if weights else _from_hub(self.name)).eval()
         config = timm.data.resolve_model_data_config(model)
         if config["input_size"][0] != 3:
             raise UsageError(f"{self.name} does not take RGB images. Choose another backbone.")
@@ -94,45 +96,40 @@ def _full_name(name: str) -> str:
     return quick if config.tag == "openai" and quick in timm.list_pretrained() else full
 
 
-def _create(name: str, weights: Path | None) -> Any:
-    if weights:
-        _check_weights_file(weights)
+def _from_hub(name: str) -> Any:
     config = timm.models.get_pretrained_cfg(name)
-    assert config is not None
-    file = weights or _downloaded(config.hf_hub_id)
-    if not file:
-        log.info("Downloading the weights of %s.", name)
+    repository = config and config.hf_hub_id
+    cached = try_to_load_from_cache(repository, "model.safetensors") if repository else None
+    if isinstance(cached, str):  # weights already on disk are used without asking the network
+        return _from_file(name, Path(cached))
     try:
-        overlay = {"file": str(file), "custom_load": False} if file else None
-        return timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
+        return timm.create_model(name, pretrained=True, num_classes=0)
     except Exception as error:  # the hub client, its HTTP library and torch each raise their own kinds
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        if file:
-            raise VidcapError(f"{file}: these are not weights for {name} ({cause}).") from error
         raise VidcapError(
-            f"{name}: the weights could not be downloaded ({cause}). Fetch model.safetensors from "
-            f"https://huggingface.co/{config.hf_hub_id or 'timm'} and pass it as `--weights FILE`."
+            f"{name}: the weights could not be downloaded ({brief(error)}). Fetch the .safetensors file from "
+            f"https://huggingface.co/{repository or 'timm'} and pass it as `--weights FILE`."
         ) from error
 
 
-def _downloaded(repository: str | None) -> Path | None:
-    """Weights already on disk are used without asking the network."""
-    found = repository and try_to_load_from_cache(repository, "model.safetensors")
-    return Path(found) if found and isinstance(found, str) else None
-
-
-def _check_weights_file(path: Path) -> None:
+def _from_file(name: str, path: Path) -> Any:
+    """Not timm's own loader: without a classifier, it leaves whatever the file lacks at random values."""
     try:
-        with safe_open(path, "pt"):
-            if path.suffix == ".safetensors":  # timm unpickles files with any other ending
-                return
-            cause = "its name must end in .safetensors"
+        state = load_file(path)
     except (OSError, SafetensorError) as error:
-        cause = str(error)
-    raise VidcapError(
-        f"{path}: not a safetensors file ({cause}). Pickled weights can run code, so vidcap does not open "
-        "them; convert a file that you trust with safetensors.torch.save_file."
-    )
+        raise VidcapError(
+            f"{path}: not a safetensors file ({error}). Pickled weights can run code, so vidcap does not open "
+            "them; convert a file that you trust with safetensors.torch.save_file."
+        ) from error
+    model = timm.create_model(name, num_classes=0)
+    rename = getattr(inspect.getmodule(type(model)), "checkpoint_filter_fn", None)  # knows older key names
+    try:
+        if rename and model.state_dict().keys() - state.keys():
+            state = rename(*(state, model)[: len(inspect.signature(rename).parameters)])
+        if missing := model.load_state_dict(state, strict=False).missing_keys:
+            raise ValueError(f"it lacks {some(missing, 3)}")
+    except Exception as error:  # the renaming functions raise anything on keys that they do not expect
+        raise VidcapError(f"{path}: these are not weights for {name} ({brief(error)}).") from error
+    return model
 
 
 def _fold_batch_norms(model: torch.nn.Module) -> torch.nn.Module:

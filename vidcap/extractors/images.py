@@ -46,7 +46,8 @@ def fit(rgb: np.ndarray, how: Preprocessing) -> np.ndarray:
     height, width = how.size
     size = _resized(rgb.shape[1], rgb.shape[0], how)
     image = Image.fromarray(rgb).resize(size, Image.Resampling[how.interpolation.upper()])
-    canvas = Image.new("RGB", (width, height), tuple(round(255 * level) for level in how.mean))
+    fill = tuple(round(255 * level) for level in how.mean) if how.crop_mode == "border" else 0
+    canvas = Image.new("RGB", (width, height), fill)
     canvas.paste(image, (_margin(image.width, width), _margin(image.height, height)))
     return np.asarray(canvas)
 

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
-from vidcap.errors import VidcapError
+from vidcap.errors import VidcapError, brief
 
 
 class SentenceEncoder:
@@ -22,7 +22,7 @@ class SentenceEncoder:
                 self._model = AutoModel.from_pretrained(name, use_safetensors=True, **options).eval().to(device)
                 return
             except Exception as error:  # the hub client, its HTTP library and transformers each raise their own kinds
-                cause = " ".join(str(error).split())[:200]
+                cause = brief(error)
         raise VidcapError(
             f"{name}: the sentence encoder could not be loaded ({cause}). Download it into a folder, "
             "and pass `--set mtle.sentence_encoder=FOLDER`."

@@ -1,7 +1,7 @@
 """A checkpoint is one safetensors file that carries all that captioning needs."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from vidcap.configs.recipe import Recipe
-from vidcap.configs.schema import Config
+from vidcap.configs.schema import Config, SearchConfig
 from vidcap.errors import VidcapError
 from vidcap.files import dump_record, parse_record, write_bytes
 from vidcap.models import build_model
@@ -28,12 +28,17 @@ class Description:
     words: tuple[str, ...]
     feature_width: int
     span: int  # the most frames that the model saw at once in training
+    no_repeat: int  # search.no_repeat, raised if the training captions themselves repeat such runs
     weights_file: str | None = None  # where the backbone's weights were, if not on the hub
     history: list[Epoch] = field(default_factory=list)
 
     @property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.words)
+
+    @property
+    def search(self) -> SearchConfig:
+        return replace(self.config.search, no_repeat=self.no_repeat)
 
     def build(self) -> Captioner:
         return build_model(self.config, self.feature_width, len(self.vocabulary))

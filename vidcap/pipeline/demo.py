@@ -17,14 +17,8 @@ from vidcap.text.formats import csv_text
 log = logging.getLogger(__name__)
 BACKBONE = "resnet18.a1_in1k"
 SIZES = {"train": 120, "val": 15, "test": 30}
-# The clips are short and clean, and a caption must be free to say "a red" twice.
-SETTINGS = {
-    "train.epochs": 6,
-    "train.batch_clips": 16,
-    "train.feature_dropout": 0.1,
-    "decoder.dropout": 0.1,
-    "search.no_repeat": 0,
-}
+# The clips are short and clean: more, smaller steps and little dropout suit them.
+SETTINGS = {"train.epochs": 6, "train.batch_clips": 16, "train.feature_dropout": 0.1, "decoder.dropout": 0.1}
 
 
 @dataclass(frozen=True)

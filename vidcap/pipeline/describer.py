@@ -30,7 +30,7 @@ class Describer:
 
     def predictor(self, beam: int | None = None) -> Predictor:
         description = self.checkpoint.description
-        search = description.config.search
+        search = description.search
         if beam is not None:
             search = replace(search, beam=checked({"search.beam": beam}, "--beam")["search.beam"])
         return Predictor(self._model, description, search)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vidcap.data.annotations.manifest import Annotation, merge
-from vidcap.data.annotations.rows import ReadOptions
+from vidcap.data.annotations.rows import COCO_RESULTS, ReadOptions, Sheet
 from vidcap.data.examples import Example
 from vidcap.data.splits import SPLITS, split_named
 from vidcap.errors import UsageError, VidcapError, count, some, suggest
@@ -67,7 +67,7 @@ def evaluate(
         return _evaluate_model(find_checkpoint(model, folder), split, files, options, beam, device, folder)
     if model is not None or beam is not None or not files:
         raise UsageError("`--predictions` needs `--references`, and takes neither `--model` nor `--beam`.")
-    said = merge(read_sheets([Path(predictions)], ReadOptions(), folder))
+    said = read_sheets([Path(predictions)], ReadOptions(), folder)
     report_notes(sheets := read_sheets(files, options, folder))
     return _evaluate_files(said, Path(predictions), merge(sheets), split, folder)
 
@@ -124,11 +124,12 @@ def choose_split(examples: Sequence[Example], wanted: str | None, source: Path) 
 
 
 def _evaluate_files(
-    said: list[Annotation], path: Path, truth: list[Annotation], split: str | None, workdir: Workdir
+    sheets: list[Sheet], path: Path, truth: list[Annotation], split: str | None, workdir: Workdir
 ) -> Evaluation:
+    said = merge(sheets)
     if several := [clip.id for clip in said if len(clip.captions) > 1]:
         raise VidcapError(f"{path}: more than one caption for {some(several)}. Are predictions and references swapped?")
-    pairs = _pair(said, [clip for clip in truth if clip.captions], path)
+    pairs = _pair(said, [clip for clip in truth if clip.captions], path, sheets[0].layout == COCO_RESULTS)
     pairs = [(ours, theirs) for ours, theirs in pairs if split in (None, theirs.split)]
     if not pairs:
         raise VidcapError(f"{path}: none of its clips is in the references' {split} split.")
@@ -142,11 +143,13 @@ def _evaluate_files(
     return _summarise(predictions, references, splits.pop() if len(splits) == 1 else None, known, workdir)
 
 
-def _pair(said: list[Annotation], truth: list[Annotation], path: Path) -> list[tuple[Annotation, Annotation]]:
-    """By id, or else by COCO's image id: one scheme for the whole file, since 7 may be both 7.mp4 and image 7."""
+def _pair(
+    said: list[Annotation], truth: list[Annotation], path: Path, is_coco: bool
+) -> list[tuple[Annotation, Annotation]]:
+    """By id or by COCO's image id, but one scheme for the whole file, since 7 may be both 7.mp4 and image 7."""
     by_id = {name: clip for clip in truth for name in (clip.alias, clip.id) if name}
     by_key = {clip.key: clip for clip in truth if clip.key}
-    tables = (by_key, by_id) if all(clip.video in by_key for clip in said) else (by_id, by_key)
+    tables = (by_key, by_id) if is_coco and all(clip.video in by_key for clip in said) else (by_id, by_key)
     table = max(tables, key=lambda table: sum(clip.id in table for clip in said))
     if unknown := [clip.id for clip in said if clip.id not in table]:
         raise VidcapError(

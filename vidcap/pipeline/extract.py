@@ -50,10 +50,11 @@ def extract(
         library.recipes[request] = recipe
         if file:
             library.weights_files[recipe.weights] = absolute(file)
+    store = FeatureStore(folder.features, recipe)
+    store.label()
     if model is None:
         return conclude(folder, clips, [], failed)
 
-    store = FeatureStore(folder.features, recipe)
     missing = lacking(clips, store, folder)
     failed |= compute_features(missing, model, store, folder, options)
     return conclude(folder, clips, missing, failed)

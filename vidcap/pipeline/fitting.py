@@ -27,7 +27,7 @@ from vidcap.pipeline.trainer import Trainer
 from vidcap.pipeline.workdir import Workdir
 from vidcap.text.metrics import score
 from vidcap.text.tokens import words
-from vidcap.text.vocabulary import END, Vocabulary
+from vidcap.text.vocabulary import END, Vocabulary, loop_length
 
 log = logging.getLogger(__name__)
 _FEWEST_TO_CHOOSE_BY = 10  # on fewer validation clips, CIDEr is too noisy to pick an epoch
@@ -111,9 +111,8 @@ def _validation_set(examples: list[Example], training: list[Example]) -> tuple[l
 def _new_model(
     config: Config, training: list[Example], read: FeatureReader, workdir: Workdir
 ) -> tuple[Description, Captioner]:
-    vocabulary = Vocabulary.build(
-        (words(text) for clip in training for text in clip.captions), config.data.min_word_count
-    )
+    captions = [words(text) for clip in training for text in clip.captions]
+    vocabulary = Vocabulary.build(captions, config.data.min_word_count)
     statistics = measure(map(read, training))
     description = Description(
         config=config,
@@ -121,6 +120,7 @@ def _new_model(
         words=vocabulary.words,
         feature_width=len(statistics.mean),
         span=min(statistics.longest, config.data.max_frames),
+        no_repeat=loop_length(captions, config.search.no_repeat),
         weights_file=read_library(workdir).weights_files.get(read.store.recipe.weights),
     )
     torch.manual_seed(config.train.seed)
@@ -135,7 +135,7 @@ def _new_model(
 
 def _validate(trainer: Trainer, description: Description, validation: Batches) -> Epoch:
     clips = validation.examples
-    said = Predictor(trainer.model, description, description.config.search).captions(map(validation.read, clips))
+    said = Predictor(trainer.model, description, description.search).captions(map(validation.read, clips))
     predictions = {clip.id: sentence for clip, sentence in zip(clips, said, strict=True)}
     scores = score(predictions, {clip.id: clip.captions for clip in clips}, java=False).overall
     return {"val_decoder_loss": trainer.decoder_loss(validation)} | {

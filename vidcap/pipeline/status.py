@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS
 from vidcap.data.store import FeatureStore
 from vidcap.errors import VidcapError, count, some
 from vidcap.pipeline.fingerprint import outdated
@@ -35,7 +36,7 @@ def status(workdir: Workdir) -> str:
     }
     if waiting or not ready:
         roots = sorted({library.clips[clip.path].root for clip in waiting if clip.path in library.clips})
-        step = f"vidcap extract {shlex.join(roots) or 'VIDEOS'}"
+        step = shlex.join(["vidcap", "extract", *(roots or ["VIDEOS"]), *_extract_flags(library)])
     elif latest is None or not latest.finished or outdated(latest, library.recipe, digests):
         step = "vidcap train" + (
             " (with the options that it had before, to resume)" if latest and not latest.finished else ""
@@ -48,6 +49,19 @@ def status(workdir: Workdir) -> str:
         for title, lines in sections.items()
         for n, line in enumerate(lines or ["none"])
     )
+
+
+def _extract_flags(library: Library) -> list[str]:
+    """The flags that give the latest recipe again."""
+    if (recipe := library.recipe) is None or recipe.imported:
+        return []
+    flags = {
+        "--backbone": recipe.backbone != DEFAULT_BACKBONE and recipe.backbone,
+        "--weights": library.weights_files.get(recipe.weights),
+        "--fps": recipe.sampling.fps != DEFAULT_FPS and f"{recipe.sampling.fps:g}",
+        "--max-frames": recipe.sampling.max_frames,
+    }
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
 
 
 def _holding(folder: Path, pattern: str, noun: str) -> str:

@@ -8,6 +8,7 @@ from vidcap.text.tokens import sentence
 PAD, START, END, UNKNOWN = range(4)
 _SPECIAL = ("<pad>", "<start>", "<end>", "<unknown>")
 _MOST_UNKNOWN = 0.05  # share of the training tokens
+_MOST_REPEATING = 0.05  # share of the training captions
 
 
 class Vocabulary:
@@ -37,3 +38,16 @@ class Vocabulary:
 
     def decode(self, numbers: Iterable[int]) -> str:
         return sentence(self.tokens(numbers))
+
+
+def loop_length(captions: Sequence[Sequence[str]], shortest: int) -> int:
+    """The shortest run of words, from `shortest` up, whose repetition is a loop and not the captions' own style."""
+
+    def repeats(caption: Sequence[str], length: int) -> bool:
+        runs = [tuple(caption[at : at + length]) for at in range(len(caption) - length + 1)]
+        return len(set(runs)) < len(runs)
+
+    length = shortest
+    while length and sum(repeats(caption, length) for caption in captions) > _MOST_REPEATING * len(captions):
+        length += 1
+    return length

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from vidcap.data.annotations.columns import is_header, names_captions
+from vidcap.data.annotations.columns import is_header
 from vidcap.data.annotations.records import Record, as_record, read_records
 from vidcap.data.annotations.rows import (
     BadAnnotations,
@@ -52,7 +52,7 @@ def _read_object(document: dict[str, Any], path: Path, options: ReadOptions) -> 
         isinstance(video, dict) and "timestamps" in map(str.lower, video) for video in document.values()
     ):
         return Sheet(path, "ActivityNet Captions", [row for item in document.items() for row in _activitynet(*item)])
-    if is_header(list(document), options) and names_captions(list(document), options) and not _by_column(document):
+    if _is_record(document, options):
         return read_records([as_record(document, "line 1")], path, "JSON Lines", options)
     tables = [key for key in top if key in lists and top[key] and is_header(list(top[key][0]), options)]
     if tables and (len(tables) == 1 or set(tables) <= {"train", "val", "validation", "test"}):
@@ -72,6 +72,11 @@ def _read_object(document: dict[str, Any], path: Path, options: ReadOptions) -> 
     return Sheet(
         path, "JSON map", [Row(as_name(name, "a key"), as_captions(v, f"'{name}'")) for name, v in document.items()]
     )
+
+
+def _is_record(document: dict[str, Any], options: ReadOptions) -> bool:
+    """JSON Lines with one line, as against a map from clips to captions."""
+    return is_header(list(document), options) and not _by_column(document)
 
 
 def _by_column(document: dict[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from vidcap.data.annotations.columns import Columns, choose_columns, plain
 from vidcap.data.annotations.rows import (
+    COCO_RESULTS,
     BadAnnotations,
     ReadOptions,
     Row,
@@ -41,11 +42,16 @@ def read_records(records: Sequence[Record], path: Path, layout: str, options: Re
         return sheet
     columns = choose_columns(names, options)
     own_output = set(names) == {"id", "path", "caption"} and all(_id_ends_path(fields) for _, fields in records)
-    sheet.predictions = own_output or set(names) == {"imageid", "caption"}
     video = "id" if own_output and not options.video_column else columns.videos[0]
     msvd = {"videoid", "start", "end", "description", "language"} <= set(names)
-    if msvd or sheet.relative or {"encap", "chcap"} & set(columns.captions):
-        sheet.layout = "MSVD corpus" if msvd else "Hugging Face videofolder" if sheet.relative else "VATEX"
+    particular = {
+        "MSVD corpus": msvd,
+        "VATEX": bool({"encap", "chcap"} & set(columns.captions)),
+        COCO_RESULTS: set(names) == {"imageid", "caption"},
+        "Hugging Face videofolder": sheet.relative,
+    }
+    sheet.layout = next((name for name, fits in particular.items() if fits), layout)
+    sheet.predictions = own_output or sheet.layout == COCO_RESULTS
 
     kept = _in_language(records, columns.others.get("language"), options.language, sheet)
     sheet.rows = [(_msvd_row if msvd else _row)(fields, where, video, columns) for where, fields in kept]

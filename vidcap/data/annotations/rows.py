@@ -16,6 +16,7 @@ from vidcap.text.tokens import one_line
 
 # What spreadsheets and data frames write in place of an empty cell.
 _BLANKS = re.compile(r"|n/?a|nan|null|none|-+|#(n/a|value!|ref!|name\?|div/0!|num!|null!)", re.IGNORECASE)
+COCO_RESULTS = "COCO results"
 
 
 class BadAnnotations(VidcapError):

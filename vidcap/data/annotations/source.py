@@ -1,5 +1,6 @@
 """Open a captions file as text, JSON or a workbook, within the limits."""
 
+import codecs
 import json
 import re
 import warnings
@@ -15,6 +16,7 @@ from vidcap.configs import limits
 from vidcap.data.annotations.rows import BadAnnotations
 
 Grid = list[tuple[int, list[Any]]]  # each row's number and its cells
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding with `--encoding`."
 
 
@@ -32,9 +34,9 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     """The text with plain line ends, and a note if its encoding had to be assumed."""
     _check_size(path.stat().st_size)
     content, notes = path.read_bytes(), []
-    if encoding:
+    if encoding or content in (b"", *_MARKS):  # UnicodeDammit takes no text for failure
         try:
-            text = content.decode(encoding)
+            text = content.decode(encoding) if encoding else ""
         except (LookupError, UnicodeError) as error:
             raise BadAnnotations(f"cannot be read as {encoding}: {error}.") from error
     else:

@@ -97,8 +97,9 @@ def _full_header(head: Grid, options: ReadOptions) -> Header | None:
 def _partial_header(head: Grid, options: ReadOptions) -> Header | None:
     """Only the video column has a known name. A comment, or a caption of a clip called `video`, can look like that."""
     for first, names in _candidates(head, options):
-        is_table = all(len(cells) != 1 or not _texts(cells)[0] for _, cells in head[first : first + 3])
-        if is_table and all(len(text.split()) <= 3 for text in _texts(head[first - 1][1])):
+        header, *rows = (_texts(cells) for _, cells in head[first - 1 :])
+        is_table = sum(len(texts) > 1 for texts in rows) >= sum(len(texts) == 1 and bool(texts[0]) for texts in rows)
+        if is_table and not header[0].startswith("# ") and all(len(text.split()) <= 3 for text in header):
             return first, names
     return None
 

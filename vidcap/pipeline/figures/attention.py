@@ -1,5 +1,6 @@
 """A clip's frames, over the attention that each word of its caption gave them."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def draw_attention(
     columns, (height, width) = len(images), images[0].shape[:2]
     strip, rows = 1.3 * min(height / width, 2), 0.3 * len(words)
     with figure(path, max(6, 2 + 1.3 * columns), 1.1 + strip + rows) as drawing:
-        drawing.suptitle(title, wrap=True)
+        drawing.suptitle(textwrap.fill(title, 16 * max(4, columns)))
         top, bottom = drawing.subplots(2, 1, sharex=True, height_ratios=[strip, rows])
         for column, image in enumerate(images):
             top.imshow(image, extent=(column - 0.49, column + 0.49, 0, 1), aspect=height / width)

@@ -1,0 +1,136 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import vidcap
+from tests.support import TINY, TINY_FLAGS, needs_cuda, zoo
+from vidcap.configs.loading import load_config, preset_names
+from vidcap.data.examples import Example
+from vidcap.pipeline.checkpoint import read_checkpoint
+from vidcap.pipeline.complements import farthest_captions
+from vidcap.pipeline.trainer import Trainer, rate_factor
+from vidcap.pipeline.workdir import Workdir
+
+
+def log_of(run):
+    return [json.loads(line) for line in run.checkpoint.with_name("log.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_every_preset_trains_an_epoch_and_captions(preset, tmp_path):
+    # At its own sizes, but for the 200 million parameters of the authors' MTLE.
+    settings = {"train.min_epoch_steps": 0, "data.max_words": 6} | ({"hidden": 64} if preset == "mtle-paper" else {})
+    run = vidcap.train(zoo(tmp_path, 4), config=preset, settings=settings, epochs=1)
+    said = vidcap.load().caption_all("zoo.npz").captions
+    assert (run.name, run.epoch, len(said)) == (preset, 1, 4)
+    assert all(
+        row.caption and set(row.caption.split()) <= set(Path("captions.csv").read_text().replace(",", " ").split())
+        for row in said
+    )
+
+
+@pytest.mark.parametrize("preset", ["sibnet", "mtle"])
+def test_a_model_learns_clips_and_fails_once_their_features_are_shuffled(preset, tmp_path):
+    settings = TINY | {"train.min_epoch_steps": 70, "train.batch_clips": 12, "feature_dropout": 0, "decoder_rate": 0.01}
+    vidcap.train(zoo(tmp_path), config=preset, settings=settings)
+    truth = [line.split(",") for line in Path("captions.csv").read_text().splitlines()[1::3]]
+    arrays = np.load("zoo.npz")
+    np.savez("shuffled.npz", **{f"clip{n}": arrays[f"clip{(n + 5) % 48}"] for n in range(48)})
+
+    def unseen_clips_right(path):
+        said = {row.id: row.caption.split() for row in vidcap.load().caption_all(path).captions}
+        return sum(set(text.split()[1:]) <= set(said[name]) for name, text, split, _ in truth if split == "test")
+
+    assert unseen_clips_right("zoo.npz") >= 11
+    assert unseen_clips_right("shuffled.npz") == 0
+
+
+def test_a_run_logs_draws_and_records_itself(tmp_path):
+    run = vidcap.train(zoo(tmp_path), settings=TINY | {"tensorboard": True}, epochs=3)
+    log, folder = log_of(run), run.checkpoint.parent
+    assert {"decoder_loss", "content_loss", "semantic_loss", "val_decoder_loss", "val_bleu4"} <= log[0].keys()
+    assert run.cider == max(epoch["val_cider"] for epoch in log) == log[run.epoch - 1]["val_cider"]
+    assert Image.open(folder / "curves.png").width > 500
+    record = json.loads((folder / "run.json").read_text())
+    assert torch.__version__.startswith(record["versions"]["torch"])
+    assert record["config"]["train"]["epochs"] == 3 and record["data"]
+    logged = EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("loss")
+    assert [event.value for event in logged] == pytest.approx([epoch["loss"] for epoch in log])
+
+
+def test_the_same_seed_gives_the_same_model(tmp_path):
+    captions = zoo(tmp_path)
+    a, b, c = (
+        vidcap.train(captions, settings=TINY, name=name, seed=seed) for name, seed in zip("abc", (1, 1, 2), strict=True)
+    )
+    assert read_checkpoint(a.checkpoint).digest == read_checkpoint(b.checkpoint).digest
+    assert log_of(a)[0]["loss"] != log_of(c)[0]["loss"]
+
+
+def test_reruns_never_overwrite_a_run(tmp_path, cli, work):
+    captions = zoo(tmp_path)
+    assert "'sibnet' is trained" in cli("train", *TINY_FLAGS).stdout
+    first = (work / "runs/sibnet/last.safetensors").read_bytes()
+    assert "'sibnet' is up to date" in cli("train", *TINY_FLAGS).stdout
+    assert "differs in train.seed" in cli("train", *TINY_FLAGS, "--seed", 1, "--name", "sibnet", status=1).stderr
+    original = captions.read_text()
+    captions.write_text(original.replace("dog", "puppy"))
+    assert "its captions were edited" in cli("status").stdout
+    assert "'sibnet-2' is trained" in cli("train", *TINY_FLAGS).stdout
+    assert (work / "runs/sibnet/last.safetensors").read_bytes() == first
+    captions.write_text(original)
+    assert "Resuming 'sibnet' after epoch 2" in cli("train", *TINY_FLAGS, "--epochs", 3).stderr
+    assert "sibnet (latest): 3 of 3 epochs" in cli("status").stdout
+
+
+def test_a_nan_loss_stops_the_run_and_the_best_checkpoint_survives(tmp_path, work, monkeypatch):
+    train_epoch = Trainer.train_epoch
+
+    def poisoned(trainer, epoch, batches):
+        if epoch == 2:
+            trainer.model.autoencoder.third.bias.data.fill_(np.nan)
+        return train_epoch(trainer, epoch, batches)
+
+    monkeypatch.setattr(Trainer, "train_epoch", poisoned)
+    with pytest.raises(vidcap.VidcapError, match="epoch 2: the content loss is nan"):
+        vidcap.train(zoo(tmp_path), settings=TINY)
+    assert all(
+        tensor.isfinite().all() for tensor in read_checkpoint(work / "runs/sibnet/best.safetensors").tensors.values()
+    )
+
+
+def test_the_papers_schedule_cuts_to_a_fifth_after_epoch_10():
+    config = load_config("sibnet-msrvtt").train
+    assert [rate_factor(config, step, 100) for step in (0, 999, 1000, 1999)] == [1, 1, 0.2, 0.2]
+
+
+def test_mtle_exports_one_decoder(tmp_path):
+    best = vidcap.train(zoo(tmp_path, 4), config="mtle", settings=TINY | {"complement": "random"}).checkpoint
+    has_second = [
+        any("second_decoder" in key for key in read_checkpoint(p).tensors)
+        for p in (best, best.with_name("last.safetensors"))
+    ]
+    assert has_second == [False, True]
+
+
+def test_the_complement_is_the_farthest_in_meaning_and_is_cached(monkeypatch):
+    clips = [
+        Example("a", "", "", ("a dog runs", "a puppy is sprinting", "a chef chops onions")),
+        Example("b", "", "", ("x",)),
+    ]
+    arguments = clips, load_config("mtle").mtle.sentence_encoder, Workdir.at(None), torch.device("cpu")
+    found = farthest_captions(*arguments)
+    assert (found[0][:2], found[1]) == ([2, 2], [0])
+    monkeypatch.setattr("vidcap.extractors.sentences.SentenceEncoder", None)
+    assert farthest_captions(*arguments) == found
+
+
+@needs_cuda
+def test_a_model_trained_on_cuda_captions_alike_on_the_cpu(tmp_path):
+    vidcap.train(zoo(tmp_path), settings=TINY | {"train.min_epoch_steps": 70}, device="cuda")
+    assert vidcap.load(device="cuda").caption_all("zoo.npz") == vidcap.load(device="cpu").caption_all("zoo.npz")
