@@ -28,6 +28,12 @@ def work(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def without_java(monkeypatch, tmp_path):
+    """Also saves the time that METEOR takes to start."""
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+
+@pytest.fixture
 def cli():
     """Run a command in this process, and check its exit status. An exception that escapes fails the test."""
 
@@ -49,7 +55,7 @@ def _trained_once(tmp_path_factory):
     rows = [f"{name}.mp4,{caption}" for name, caption in truth.items()]
     (root / "videos" / "captions.csv").write_text("\n".join(["video,caption", *rows]))
     vidcap.extract(root / "videos", backbone=BACKBONE, workdir=root / "work")
-    vidcap.train(workdir=root / "work", epochs=3)
+    vidcap.train(workdir=root / "work")
     return root, truth
 
 

@@ -66,7 +66,8 @@ def test_a_cue_trains_on_its_own_slice_and_sidecars_join_in(caplog):
     Path("videos/clip0.vtt").write_text(
         "WEBVTT\n\n00:01.000 --> 00:02.100\na dog\n\n00:09.000 --> 00:10.000\ntoo late\n"
     )
-    Path("videos/clip1.txt").write_text("a cat\n")
+    Path("captions").mkdir()
+    Path("captions/clip1.txt").write_text("a cat\n")
     found = corpus()
     assert [(e.id, e.captions) for e in found.examples] == [("clip0@1-2.1", ("a dog",)), ("clip1", ("a cat",))]
     cue = found.examples[0]

@@ -12,9 +12,7 @@ REFERENCES = (
 )
 
 
-@pytest.fixture(autouse=True)
-def _without_java(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("without_java")
 
 
 def predict(*pairs):

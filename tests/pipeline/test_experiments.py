@@ -11,9 +11,7 @@ from tests.support import TINY_FLAGS, zoo
 FLAGS = [*TINY_FLAGS, "--set", "min_epoch_steps=8", "--set", "decoder_rate=0.05"]
 
 
-@pytest.fixture(autouse=True)
-def _without_java(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("without_java")
 
 
 def table(cli, *runs):

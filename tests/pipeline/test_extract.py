@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import h5py
@@ -73,6 +74,7 @@ def test_a_damaged_record_is_rebuilt_without_losing_features(record, work, cli):
 
 def test_bad_files_are_named_and_the_rest_are_done(cli, work):
     names = ["-dash", "with space", "co:lon", "vidéo", "100%d", "sub/deep", "a.b"]
+    names.append(os.fsdecode(b"caf\xe9") if sys.platform == "linux" else "cafe")  # not UTF-8
     for seed, name in enumerate(names):
         noise_video(Path(f"videos/{name}.mp4"), seed, 0.3)
     for name in ("truncated.mkv", "text.mp4"):
@@ -82,7 +84,7 @@ def test_bad_files_are_named_and_the_rest_are_done(cli, work):
     Path("videos/dangling.mp4").symlink_to("nowhere")
     os.mkfifo("videos/pipe.mp4")
     result = cli("extract", "videos", "absent.mp4", "--backbone", BACKBONE, "--workers", 2, status=1)
-    assert result.stdout == "7 done, 0 cached, 5 failed\n"
+    assert result.stdout == "8 done, 0 cached, 5 failed\n"
     for message in (
         "truncated.mkv: not a whole",
         "text.mp4: not a video",
@@ -90,7 +92,7 @@ def test_bad_files_are_named_and_the_rest_are_done(cli, work):
         "pipe.mp4: Not a regular",
     ):
         assert message in result.stderr
-    assert len(stored(work)) == 7
+    assert len(stored(work)) == 8
     assert "truncated.mkv: not a whole" in cli("status").stdout
 
 

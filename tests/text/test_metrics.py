@@ -41,8 +41,7 @@ def test_scores_equal_pycocoevalcaps_even_under_a_decimal_comma_locale(monkeypat
     assert score(SAID, TRUTH).overall == pytest.approx(expected)
 
 
-def test_without_java_only_meteor_is_missing(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
+def test_without_java_only_meteor_is_missing(without_java):
     scores = score(SAID, TRUTH)
     assert scores.overall == pytest.approx(by_pycocoevalcap() | {"meteor": None})
     assert "Java is not installed" in scores.notes[0]

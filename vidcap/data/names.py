@@ -11,7 +11,7 @@ MSVD_ID = r"([\w-]{11})_\d+_\d+"  # a YouTube id, a start and an end
 
 def has_video_extension(name: str) -> bool:
     stem, _, extension = name.rpartition(".")
-    return bool(stem) and extension.lower() in VIDEO_EXTENSIONS
+    return bool(stem.rpartition("/")[2].strip(".")) and extension.lower() in VIDEO_EXTENSIONS
 
 
 def clip_id(name: str) -> str:

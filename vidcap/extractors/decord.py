@@ -31,9 +31,11 @@ def read(path: Path, probe: Probe, times: list[Fraction]) -> Iterator[Frame]:
     numbered = ((probe.seconds(stamp), number) for number, stamp in enumerate(probe.stamps))
     numbers = [number for _, number in on_screen(numbered, times)]
     try:
-        # No reference to the reader is kept: an idle one goes on decoding into memory.
-        batch = decord.VideoReader(str(path.absolute()), num_threads=1, fault_tol=0).get_batch(numbers).asnumpy()
-    except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, UnicodeError) as error:
+        # By descriptor, since decord takes only UTF-8 names. The reader is not kept: an idle one goes on decoding.
+        with path.open("rb") as file:
+            source = f"/dev/fd/{file.fileno()}"
+            batch = decord.VideoReader(source, num_threads=1, fault_tol=0).get_batch(numbers).asnumpy()
+    except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError) as error:
         raise VideoError("decord could not read it, so it may be damaged. `--decoder pyav` says more.") from error
     for time, rgb in zip(times, batch, strict=True):
         yield Frame(float(time), rgb)

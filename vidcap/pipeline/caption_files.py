@@ -15,6 +15,7 @@ from vidcap.pipeline.discovery import walk
 from vidcap.pipeline.workdir import Workdir
 
 log = logging.getLogger(__name__)
+_USUAL_FOLDERS = (".", "annotations", "captions")
 _NOT_CAPTIONS = re.compile(r"(readme|licen[cs]e|notes|requirements|~\$).*", re.IGNORECASE)
 
 
@@ -37,11 +38,10 @@ def report_notes(sheets: Sequence[Sheet]) -> None:
         log.info("And %d more such notes.", len(notes) - 10)
 
 
-def find_sheets(roots: Iterable[Path], index: ClipIndex, options: ReadOptions, workdir: Workdir) -> list[Sheet]:
-    """The files that speak of these clips: in the videos' folders or, for clips with none there, one level up."""
-    roots = sorted(set(roots))
-    inside = _candidates(file for root in roots for file in walk(root, workdir.root, {}))
-    outside = sorted(set(_candidates(_around(roots))) - set(inside))
+def find_sheets(roots: set[Path], folders: set[Path], index: ClipIndex, options: ReadOptions) -> list[Sheet]:
+    """The files that speak of these clips: in their `folders` or, for clips with none there, just above `roots`."""
+    inside = _files_in(folders | {root / name for root in roots for name in _USUAL_FOLDERS})
+    outside = sorted(set(_files_in({root.parent / name for root in roots for name in _USUAL_FOLDERS})) - set(inside))
     problems: dict[Path, str] = {}
     readable = {}
     for path in inside + outside:
@@ -75,7 +75,7 @@ def find_sheets(roots: Iterable[Path], index: ClipIndex, options: ReadOptions, w
             *([f"No caption of an extracted clip is in {some(unrelated)}."] if unrelated else []),
         ]
         raise VidcapError(
-            "\n".join([f"No captions were found in or beside {some([str(root) for root in roots])}.", *reasons])
+            "\n".join([f"No captions were found in or beside {some(sorted(map(str, roots)))}.", *reasons])
             + "\nPut a captions.csv with the columns video,caption there, or name a file with `--captions`."
         )
     for path, problem in problems.items():
@@ -84,18 +84,17 @@ def find_sheets(roots: Iterable[Path], index: ClipIndex, options: ReadOptions, w
     return chosen
 
 
-def _around(roots: Sequence[Path]) -> list[Path]:
+def _files_in(folders: set[Path]) -> list[Path]:
     files = []
-    for parent in sorted({root.parent for root in roots}):
-        for folder in (parent, parent / "annotations", parent / "captions"):
-            with suppress(OSError):
-                files += sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    for folder in sorted(folders):
+        with suppress(OSError):
+            files += _candidates(sorted(path for path in folder.iterdir() if not path.name.startswith(".")))
     return files
 
 
 def _candidates(files: Iterable[Path]) -> list[Path]:
     return [
         file
-        for file in dict.fromkeys(files)
+        for file in files
         if (file.suffix.lower() in ANNOTATION_EXTENSIONS) and not _NOT_CAPTIONS.fullmatch(file.name) and file.is_file()
     ]

@@ -12,6 +12,7 @@ from vidcap.data.annotations.manifest import Annotation, leaks, merge
 from vidcap.data.annotations.rows import ReadOptions, Sheet, span_suffix
 from vidcap.data.examples import Example
 from vidcap.data.matching import ClipIndex
+from vidcap.data.names import clip_id
 from vidcap.data.splits import SPLITS, assign_splits
 from vidcap.data.store import FeatureStore
 from vidcap.errors import VidcapError, count, some
@@ -48,11 +49,15 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
     store = latest_store(library, workdir)
     clips = extracted_clips(library, store)
     index = ClipIndex(clips)
+    options = replace(options, videos=frozenset(clip_id(Path(clip.path).name) for clip in clips))
     if captions:
         sheets = read_sheets(captions, options, workdir)
+    elif store.recipe.imported:
+        sheets = find_sheets({Path.cwd()}, set(), index, options)
     else:
-        roots = [Path.cwd()] if store.recipe.imported else [Path(library.clips[clip.path].root) for clip in clips]
-        sheets = find_sheets(roots, index, options, workdir)
+        places = {(Path(library.clips[clip.path].root), Path(clip.path).parent) for clip in clips}
+        folders = {up for root, folder in places for up in (folder, *folder.parents) if up.is_relative_to(root)}
+        sheets = find_sheets({root for root, _ in places}, folders, index, options)
     files = [str(sheet.path) for sheet in sheets]
     report_notes(sheets)
 

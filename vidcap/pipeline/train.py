@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from vidcap.configs.loading import DEFAULT_PRESET, checked, flattened, load_config
 from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
@@ -87,7 +89,12 @@ def train_run(corpus: Corpus, config: Config, name: str, may_rename: bool, devic
                 raise VidcapError(
                     f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
                 )
-            worked = fit(run, config, corpus, examples, workdir, captioner_device(device))
+            try:
+                worked = fit(run, config, corpus, examples, workdir, captioner_device(device))
+            except (torch.OutOfMemoryError, MemoryError) as error:
+                raise VidcapError(
+                    f"{run.folder}: out of memory. Lower train.batch_clips or data.max_frames."
+                ) from error
         break
     best = best_epoch(run.history())
     return Trained(run.name, run.best, int(best["epoch"]), best["val_cider"], not worked)

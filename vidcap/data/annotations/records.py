@@ -59,6 +59,8 @@ def read_records(records: Sequence[Record], path: Path, layout: str, options: Re
         where for (where, _), row in zip(kept, sheet.rows, strict=True) if columns.captions and not row.captions
     ]:
         sheet.notes.append(f"no caption at {some(empty)}")
+    if not columns.captions:
+        sheet.notes.append("it has no column of captions, so it gives only splits")
     used = {video, *columns.captions, *columns.others.values()}
     if layout == sheet.layout and not own_output and (unused := [name for name in names if name not in used]):
         sheet.notes.append(f"videos from '{video}', captions from '{some(columns.captions)}'; not used: {some(unused)}")

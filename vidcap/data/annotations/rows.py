@@ -31,6 +31,7 @@ class ReadOptions:
     caption_column: str | None = None
     language: str | None = None
     encoding: str | None = None
+    videos: frozenset[str] = frozenset()  # known file names less extension: clip.txt is a sidecar in any folder
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,9 @@ def _seconds(value: Any, where: str) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
         return float(value)
     text = unicodedata.normalize("NFKC", str(value)).strip()
-    found = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|\.\d+) ?(?:s|secs?|seconds)?", text)
+    found = re.fullmatch(
+        r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:[eE][-+]?\d\d?)?|\.\d+) ?(?:s|secs?|seconds)?", text
+    )
     if not found or re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):  # 1,500 is either 1.5 or 1500
         raise BadAnnotations(f"{where}: cannot read the time {value!r:.40}. Write seconds, as in 75.5, or 1:15.5.")
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in found.groups())

@@ -26,12 +26,15 @@ def _is_video(folder: Path, name: str) -> bool:
 
 
 def read_sidecar(text: str, path: Path, options: ReadOptions) -> Sheet | None:
-    if path.suffix.lower() != ".txt" or not _is_video(path.parent, path.stem):
+    if path.suffix.lower() != ".txt":
+        return None
+    beside = _is_video(path.parent, path.stem)
+    if not beside and clip_id(path.stem) not in options.videos:
         return None
     captions = tuple(
         caption for number, line in numbered_lines(text) for caption in as_captions(line, f"line {number}")
     )
-    return Sheet(path, "sidecar text", [Row(as_name(path.stem, "its name"), captions)], relative=True, optional=True)
+    return Sheet(path, "sidecar text", [Row(as_name(path.stem, "its name"), captions)], relative=beside, optional=True)
 
 
 def read_subtitles(text: str, path: Path, options: ReadOptions) -> Sheet | None:
@@ -39,11 +42,8 @@ def read_subtitles(text: str, path: Path, options: ReadOptions) -> Sheet | None:
     if not (webvtt or re.match(rf"\s*(\d+\s*\n)?{_TIME}\s*-->", text) or path.suffix.lower() in (".srt", ".vtt")):
         return None
     name = path.stem
-    if (
-        not _is_video(path.parent, name)
-        and (tagged := re.fullmatch(r"(.+)\.([a-z]{2,3})(-\w+)?", name))
-        and not has_video_extension(name)
-    ):
+    tagged = re.fullmatch(r"(.+)\.([a-z]{2,3})(-\w+)?", name)
+    if tagged and not (_is_video(path.parent, name) or name in options.videos or has_video_extension(name)):
         name = tagged[1]  # clip.en.srt
         if options.language and options.language.lower() != tagged[2]:
             return Sheet(path, "subtitles in another language", [], optional=True)
@@ -53,7 +53,7 @@ def read_subtitles(text: str, path: Path, options: ReadOptions) -> Sheet | None:
     ]
     if not rows and text.strip() and not webvtt:
         raise BadAnnotations("it holds no subtitle cues.")
-    return Sheet(path, "WebVTT" if webvtt else "SRT", rows, relative=True, optional=True)
+    return Sheet(path, "WebVTT" if webvtt else "SRT", rows, relative=_is_video(path.parent, name), optional=True)
 
 
 def _cues(text: str) -> list[tuple[str, tuple[str, str], list[str]]]:

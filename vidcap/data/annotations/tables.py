@@ -145,9 +145,7 @@ def _records(grid: Grid, header: Header, unit: str) -> list[Record]:
     records = []
     for number, cells in grid[first:]:
         texts = _texts(cells)
-        filled = [text for text in texts if text]
-        is_rule = all(re.fullmatch(r"[-=_*: ]+", text) for text in filled)
-        if is_rule or (len(filled) == 1 and texts[0].startswith("# ")) or _repeats(texts, names):
+        if _is_decoration(texts) or _repeats(texts, names):
             continue
         if any(texts[last_named + 1 :]):
             raise BadAnnotations(
@@ -156,6 +154,15 @@ def _records(grid: Grid, header: Header, unit: str) -> list[Record]:
             )
         records.append((f"{unit} {number}", dict(zip(keys, cells + [None] * len(keys), strict=False))))
     return records
+
+
+def _is_decoration(texts: list[str]) -> bool:
+    """An empty row, a rule, a Markdown fence, a comment, or a spreadsheet's row of totals."""
+    first, *rest = [text for text in texts if text] or [""]
+    if all(re.fullmatch(r"[-=_*:` ]*", text) for text in (first, *rest)):
+        return True
+    is_total = plain(first) in ("total", "sum") and not any(re.search(r"[^\W\d]", text) for text in rest)
+    return is_total or (first.startswith("# ") and not rest)
 
 
 def _repeats(texts: list[str], names: list[str]) -> bool:
@@ -169,8 +176,6 @@ def _check_quotes(records: list[Record], delimiter: str) -> None:
     """Two stray quotes make valid CSV in which one caption has swallowed the rows between them."""
     for where, fields in records:
         for cell in filter(None, fields.values()):
-            if any(
-                delimiter in line and has_video_extension(line.split(delimiter)[0].strip())
-                for line in cell.split("\n")[1:]
-            ):
+            starts = (line.partition(delimiter) for line in cell.split("\n")[1:])
+            if any(rest and (has_video_extension(name) or " " not in name + rest[0]) for name, _, rest in starts):
                 raise BadAnnotations(f"{where}: a quote opens here and closes some rows later. Close it.")

@@ -1,0 +1,57 @@
+"""SibNet on the MSR-VTT subset, from raw clips to test scores, with two controls.
+
+    python benchmarks/msrvtt.py DATA        (DATA holds videos/ and videodatainfo.json)
+
+Every stage is cached in $VIDCAP_WORKDIR, so an interrupted run goes on where it stopped.
+"""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import vidcap
+from vidcap.pipeline.allocator import keep_freed_memory
+from vidcap.pipeline.console import show_messages
+from vidcap.pipeline.describer import Describer
+from vidcap.pipeline.runs import Run
+from vidcap.pipeline.workdir import Workdir
+from vidcap.text.metrics import METRICS, score
+
+RUN = "sibnet_seed0"  # as `vidcap sweep` names it, so that the comparison in docs/results.md shares it
+
+
+def main(data: Path) -> None:
+    keep_freed_memory()
+    show_messages()
+    if vidcap.extract(data / "videos").failed:
+        sys.exit("Some clips could not be read.")
+    trained = vidcap.train(data / "videodatainfo.json", name=RUN)
+    run, result = Run(trained.checkpoint.parent), vidcap.evaluate(RUN, split="test")
+    examples = run.examples()
+    clips = [example for example in examples if example.split == "test"]
+    references = {clip.id: clip.captions for clip in clips}
+
+    # Each clip gets the features of the next in a random cycle, so none keeps its own.
+    cycle = [clips[number] for number in np.random.default_rng(0).permutation(len(clips))]
+    describer = Describer(trained.checkpoint, Workdir.at(None))
+    describer.supply.prepare(clips)
+    said = describer.predictor().captions(describer.supply.features(clip).vectors for clip in cycle[1:] + cycle[:1])
+    shuffled = {clip.id: sentence for clip, sentence in zip(cycle, said, strict=True)}
+    commonest = Counter(text for e in examples if e.split == "train" for text in e.captions).most_common(1)[0][0]
+
+    rows = {
+        "sibnet": {name: getattr(result, name) for name in METRICS},
+        "features shuffled between clips": score(shuffled, references).overall,
+        f"always '{commonest}'": score(dict.fromkeys(references, commonest), references).overall,
+    }
+    for system, scores in rows.items():
+        print(json.dumps({"system": system, **{name: value and round(value, 1) for name, value in scores.items()}}))
+    minutes = sum(epoch["seconds"] for epoch in run.history()) / 60
+    print(f"{len(clips)} test clips; {minutes:.1f} minutes of training on {run.record().versions['device']}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)
