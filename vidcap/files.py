@@ -24,7 +24,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Free some space" if full else "Choose a place that you can write to"
         cause = os.strerror(error.errno) if error.errno else str(error)
         raise VidcapError(f"{path}: cannot write: {cause}. {remedy} and run again; earlier work is kept.") from error

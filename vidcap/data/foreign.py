@@ -8,9 +8,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from vidcap.data.hdf5 import new_file
 from vidcap.data.names import clip_id
 from vidcap.errors import VidcapError, some
-from vidcap.files import replacing
 
 EXTENSIONS = (".h5", ".hdf5", ".npy", ".npz")
 _USUAL_KEYS = ("features", "feats", "feature", "feat", "arr_0")
@@ -94,10 +94,10 @@ def _checked(array: Any) -> np.ndarray | BadFeatures:
 
 def write_arrays(path: Path, clips: Iterable[tuple[str, np.ndarray]], description: str) -> None:
     """One HDF5 file with /<id> = (T, D)."""
-    with replacing(path) as temporary, temporary.open("w+b", buffering=0) as raw, h5py.File(raw, "w") as file:
+    with new_file(path) as file:
         file.attrs["vidcap_recipe"] = description
         for name, vectors in clips:
             try:
-                file.create_dataset(name, data=vectors)
+                file.create_dataset(name, data=vectors, chunks=vectors.shape)  # chunked data is not buffered
             except (ValueError, TypeError) as error:
                 raise VidcapError(f"{path}: HDF5 cannot hold the id '{name}' beside the others ({error}).") from error

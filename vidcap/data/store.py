@@ -1,7 +1,7 @@
 """The feature store: a folder a recipe, and in it an HDF5 file a clip, named for the video's content."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +9,9 @@ import h5py
 import numpy as np
 
 from vidcap.configs.recipe import Recipe
+from vidcap.data.hdf5 import new_file
 from vidcap.errors import DamagedEntry, VidcapError
-from vidcap.files import check_version, dump_record, key_of, read_cached, replacing, write_record, writing
+from vidcap.files import check_version, dump_record, key_of, read_cached, write_record, writing
 
 FORMAT = 1
 _CHUNK_ROWS = 4
@@ -75,9 +76,8 @@ class FeatureWriter:
     def __init__(self, store: FeatureStore, digest: str) -> None:
         self._path = store.path(digest)
         self._labels = {"video": digest, "recipe_key": store.key, "recipe": dump_record(store.recipe, FORMAT)}
-        with ExitStack() as stack:
-            self._file = stack.enter_context(_create(stack.enter_context(replacing(self._path))))
-            self._stack = stack.pop_all()
+        self._stack = ExitStack()
+        self._file = self._stack.enter_context(new_file(self._path))
 
     def append(self, vectors: np.ndarray, times: list[float]) -> None:
         with writing(self._path):
@@ -104,10 +104,3 @@ class FeatureWriter:
         """Discard anything not committed, by leaving the temporary file's block with an error."""
         with suppress(VidcapError), self._stack:
             raise VidcapError
-
-
-@contextmanager
-def _create(path: Path) -> Iterator[h5py.File]:
-    # The 1.10 layout checksums its metadata, and fletcher32 covers the rest.
-    with path.open("w+b", buffering=0) as raw, h5py.File(raw, "w", libver=("v110", "v110")) as file:
-        yield file

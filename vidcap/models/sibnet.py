@@ -79,6 +79,9 @@ class SibNet(Captioner):
     def embed(self, memory: Memory) -> Tensor:
         return self.joint.videos(memory.keys, memory.mask) if self.joint else super().embed(memory)
 
+    def drop_training_parts(self) -> None:
+        self.autoencoder = None
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         memory = self.encode(batch.features, batch.mask)
         terms = {"decoder": self.decoder(memory, batch.captions, batch.owners).loss() / len(batch.captions)}
