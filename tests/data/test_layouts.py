@@ -95,6 +95,10 @@ CASES = {
         },
         {"train/a": (["x"], "train"), "test/a": (["y"], "test")},
     ),
+    "one name in two folders": (
+        {"x/a.mp4": None, "y/a.mp4": None, "x/c.txt": "a one dog", "y/c.txt": "a two cats"},
+        {"x/a": (["one dog"], None), "y/a": (["two cats"], None)},
+    ),
     "sidecar": (
         {"a.v2.mp4": None, "a.v2.txt": b"\xef\xbb\xbfA dog runs\r\nIt barks\r\n"},
         {"a.v2": (["A dog runs", "It barks"], None)},

@@ -47,7 +47,7 @@ class Batches:
     @property
     def _steps_per_pass(self) -> int:
         groups = sum(math.ceil(len(clip) / self.config.train.captions_per_clip) for clip in self.captions)
-        return math.ceil(groups / self.config.train.batch_clips)
+        return math.ceil(groups / min(self.config.train.batch_clips, len(self.examples)))
 
     @property
     def _passes(self) -> int:

@@ -1,5 +1,8 @@
 """What counts as a video's file name."""
 
+from functools import lru_cache
+from pathlib import Path
+
 VIDEO_EXTENSIONS = frozenset(
     """
     3g2 3gp asf avi divx dv f4v flv gif m2ts m2v m4v mkv mov mp4 mpeg mpg mts mxf ogv rm rmvb ts vob webm wmv
@@ -17,3 +20,18 @@ def has_video_extension(name: str) -> bool:
 def clip_id(name: str) -> str:
     """A path less its video extension. Other dots belong to the id."""
     return name.rpartition(".")[0] if has_video_extension(name) else name
+
+
+def names_video(path: Path) -> bool:
+    """Whether a video file has this path, with or without its extension."""
+    try:
+        return path.name in _videos_in(path.parent.absolute(), path.parent.stat().st_mtime_ns)
+    except (OSError, ValueError):
+        return False
+
+
+@lru_cache(maxsize=64)
+def _videos_in(folder: Path, changed: int) -> frozenset[str]:
+    """Cached until the folder changes: it may be asked about once for each of its videos."""
+    names = [path.name for path in folder.iterdir() if has_video_extension(path.name)]
+    return frozenset(names + [clip_id(name) for name in names])

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from vidcap.data.annotations.rows import Row, Sheet, span_suffix
-from vidcap.data.names import MSVD_ID, clip_id, has_video_extension
+from vidcap.data.names import MSVD_ID, clip_id, has_video_extension, names_video
 from vidcap.data.splits import split_in_name, split_named
 
 
@@ -68,7 +68,7 @@ def _named_rows(sheet: Sheet, base: Path, real_names: dict[str, str]) -> list[tu
 
     @cache
     def locate(video: str) -> tuple[str, Path]:
-        if prefix and not video.startswith("/") and (sheet.relative or os.path.isfile(folder / video)):  # noqa: PTH113
+        if prefix and not video.startswith("/") and (sheet.relative or names_video(folder / video)):
             return prefix + video, base  # train/a.mp4 and test/a.mp4 may each be plain a.mp4 in their own file
         return real_names.get(clip_id(video), video), folder
 
@@ -96,6 +96,5 @@ def leaks(clips: Sequence[Annotation]) -> tuple[list[str], list[str]]:
     for clip in clips:
         if clip.source and clip.split:
             splits[clip.source].add(clip.split)
-    return [clip.id for clip in clips if len(clip.splits) > 1], [
-        name for name, found in splits.items() if len(found) > 1
-    ]
+    shared = [source for source, found in splits.items() if len(found) > 1]
+    return [clip.id for clip in clips if len(clip.splits) > 1], shared

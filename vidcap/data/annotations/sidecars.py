@@ -2,33 +2,21 @@
 
 import html
 import re
-from functools import lru_cache
 from pathlib import Path
 
 from vidcap.data.annotations.rows import BadAnnotations, ReadOptions, Row, Sheet, as_captions, as_name, as_span
 from vidcap.data.annotations.source import numbered_lines
-from vidcap.data.names import clip_id, has_video_extension
+from vidcap.data.names import clip_id, has_video_extension, names_video
 
 _TIME = r"(?:\d+:)?\d\d?:\d\d(?:[.,]\d+)?"
 _CUE = re.compile(rf"({_TIME})\s*-->\s*({_TIME})(?:\s.*)?")
 _MARKUP = re.compile(r"</?(?:[biucv]|font|lang|ruby|rt)(?:[ .][^>]*)?>|<[\d:.]+>|\{\\[^}]*\}", re.IGNORECASE)
 
 
-@lru_cache(maxsize=16)
-def _videos_in(folder: Path, changed: int) -> frozenset[str]:
-    """Names with and without extension. Cached until the folder changes: it may hold a sidecar for each video."""
-    names = [path.name for path in folder.iterdir() if has_video_extension(path.name)]
-    return frozenset(names + [clip_id(name) for name in names])
-
-
-def _is_video(folder: Path, name: str) -> bool:
-    return name in _videos_in(folder.absolute(), folder.stat().st_mtime_ns)
-
-
 def read_sidecar(text: str, path: Path, options: ReadOptions) -> Sheet | None:
     if path.suffix.lower() != ".txt":
         return None
-    beside = _is_video(path.parent, path.stem)
+    beside = names_video(path.parent / path.stem)
     if not beside and clip_id(path.stem) not in options.videos:
         return None
     captions = tuple(
@@ -43,7 +31,7 @@ def read_subtitles(text: str, path: Path, options: ReadOptions) -> Sheet | None:
         return None
     name = path.stem
     tagged = re.fullmatch(r"(.+)\.([a-z]{2,3})(-\w+)?", name)
-    if tagged and not (_is_video(path.parent, name) or name in options.videos or has_video_extension(name)):
+    if tagged and not (names_video(path.parent / name) or name in options.videos or has_video_extension(name)):
         name = tagged[1]  # clip.en.srt
         if options.language and options.language.lower() != tagged[2]:
             return Sheet(path, "subtitles in another language", [], optional=True)
@@ -53,7 +41,7 @@ def read_subtitles(text: str, path: Path, options: ReadOptions) -> Sheet | None:
     ]
     if not rows and text.strip() and not webvtt:
         raise BadAnnotations("it holds no subtitle cues.")
-    return Sheet(path, "WebVTT" if webvtt else "SRT", rows, relative=_is_video(path.parent, name), optional=True)
+    return Sheet(path, "WebVTT" if webvtt else "SRT", rows, relative=names_video(path.parent / name), optional=True)
 
 
 def _cues(text: str) -> list[tuple[str, tuple[str, str], list[str]]]:
