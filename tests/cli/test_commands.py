@@ -89,7 +89,8 @@ def test_the_public_names():
 def test_every_command_in_the_docs_parses():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     text = "".join(page.read_text(encoding="utf-8") for page in pages).replace("\\\n", " ")
-    lines = re.findall(r"^vidcap (?:--workdir \S+ )?([a-z].*)$", text, re.MULTILINE)
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    lines = re.findall(r"^vidcap (?:--workdir \S+ )?(.*)$", blocks, re.MULTILINE)
     assert len(lines) > 20
     for line in lines:
         words, command = shlex.split(line, comments=True), main

@@ -65,3 +65,18 @@ def test_no_unknown_words_and_no_loops_from_a_model_that_wants_both(seed):
         assert len(words) > 6 and min(words) > UNKNOWN
         assert len(set(triples)) == len(triples)
         assert all(first != second for first, second in pairwise(words))
+
+
+def test_runners_up_that_end_early_do_not_cut_off_a_sure_sentence(seed):
+    decoder, memory = random_system(seed, 9)
+    sure = [*range(4, 13), END]
+    steps = iter(sure)
+
+    def logits(hidden):
+        scores = torch.zeros(len(hidden), 13)
+        scores[:, END] = 5
+        scores[:, next(steps, END)] = 15
+        return scores
+
+    decoder.logits = logits
+    assert beam_search(decoder, memory, SearchConfig(beam=3), 12) == [sure[:-1]] * 4

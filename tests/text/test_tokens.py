@@ -52,11 +52,11 @@ def test_words_are_never_empty_or_spaced(text):
 
 
 def test_a_small_data_set_keeps_its_words():
-    assert set(Vocabulary.build([["a", "dog"], ["a", "cat"]], 10).words) == {"a", "dog", "cat"}
+    assert set(Vocabulary.build([["a", "dog"]] * 50 + [["a", "cat"]], 10).words) == {"a", "dog", "cat"}
 
 
 def test_a_large_one_drops_rare_words():
-    vocabulary = Vocabulary.build([["a", "dog"]] * 50 + [["a", "dgo"]], 10)
+    vocabulary = Vocabulary.build([["a", "dog"]] * 5000 + [["a", "dgo"]], 10)
     assert vocabulary.encode(["a", "dgo"], 2) == [4, UNKNOWN, END]
     assert vocabulary.encode(["a", "dog", "a"], 2) == [4, 5]
 

@@ -15,8 +15,8 @@ _NEVER = float("-inf")
 def beam_search(decoder: Decoder, memory: Memory, config: SearchConfig, max_words: int) -> list[list[int]]:
     """Each clip's best sentence, without START and END.
 
-    A clip is finished once `beam` sentences have ended. The best has the highest log p / length ** length_power,
-    where the length counts END.
+    The best has the highest log p / length ** length_power, where the length counts END. A clip is finished once
+    `beam` sentences have ended and no open one scores better so far: a sure model's runners-up all end early.
     """
     clips, beam, device = len(memory.mask), config.beam, memory.mask.device
     best: list[tuple[float, list[int]]] = [(_NEVER, [])] * clips
@@ -43,7 +43,9 @@ def beam_search(decoder: Decoder, memory: Memory, config: SearchConfig, max_word
         scores = scores.masked_fill(ending, _NEVER)
         ended = ended + ending.sum(1)
 
-        going = (ended < beam) & (scores > _NEVER).any(1)
+        leading = scores.amax(1) / length**config.length_power
+        to_beat = scores.new_tensor([best[clip][0] for clip in active.tolist()])
+        going = leading > to_beat.masked_fill(ended < beam, _NEVER)
         if not going.all():
             kept = going.repeat_interleave(beam)
             active, scores, ended = active[going], scores[going], ended[going]

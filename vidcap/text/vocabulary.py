@@ -18,9 +18,10 @@ class Vocabulary:
         self._numbers = {word: number for number, word in enumerate(self.words, len(_SPECIAL))}
 
     @classmethod
-    def build(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
-        """Words seen at least `min_count` times. On little data the bar drops until few tokens are unknown."""
+    def build(cls, captions: Sequence[Sequence[str]], min_count: int) -> "Vocabulary":
+        """Words seen at least `min_count` times. The bar drops on little data, or if many tokens would be unknown."""
         counts = Counter(word for caption in captions for word in caption)
+        min_count = min(min_count, 1 + len(captions) // 1000)
         while min_count > 1 and sum(n for n in counts.values() if n < min_count) > _MOST_UNKNOWN * counts.total():
             min_count -= 1
         return cls(sorted((word for word, n in counts.items() if n >= min_count), key=lambda w: (-counts[w], w)))
