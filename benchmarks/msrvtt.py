@@ -1,4 +1,4 @@
-"""SibNet on the MSR-VTT subset, from raw clips to test scores, with two controls.
+"""SibNet on the MSR-VTT subset, from raw clips to test scores, with controls.
 
     python benchmarks/msrvtt.py DATA        (DATA holds videos/ and videodatainfo.json)
 
@@ -42,8 +42,11 @@ def main(data: Path) -> None:
     shuffled = {clip.id: sentence for clip, sentence in zip(cycle, said, strict=True)}
     commonest = Counter(text for e in examples if e.split == "train" for text in e.captions).most_common(1)[0][0]
 
+    plain = vidcap.evaluate(RUN, split="test", beam=5)
+
     rows = {
         "sibnet": {name: getattr(result, name) for name in METRICS},
+        "sibnet, beam search alone": {name: getattr(plain, name) for name in METRICS},
         "features shuffled between clips": score(shuffled, references).overall,
         f"always '{commonest}'": score(dict.fromkeys(references, commonest), references).overall,
     }

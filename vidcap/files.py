@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, versioned JSON records, and content digests."""
 
+import dataclasses
 import errno
 import hashlib
 import json
@@ -51,9 +52,14 @@ def write_bytes(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
+def _fields(record: Any) -> dict[str, Any]:
+    """Every field. msgspec would leave out those that it filled with defaults, and defaults change."""
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
 def dump_record(record: Any, version: int) -> str:
     # json, not msgspec: it round-trips the surrogates that stand for non-UTF-8 file names.
-    return json.dumps({"format": version, **msgspec.to_builtins(record)})
+    return json.dumps({"format": version, **_fields(record)}, default=_fields)
 
 
 def parse_record(text: str | bytes, kind: type[T], version: int, source: Path) -> T:
@@ -103,4 +109,4 @@ def bytes_digest(content: bytes) -> str:
 
 def key_of(*values: Any) -> str:
     """A short stable digest of dataclasses and plain values."""
-    return bytes_digest(json.dumps(msgspec.to_builtins(values), sort_keys=True).encode())[:16]
+    return bytes_digest(json.dumps(values, sort_keys=True, default=_fields).encode())[:16]

@@ -6,7 +6,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vidcap.configs.schema import DecoderConfig, SearchConfig
 from vidcap.models.decoder import Decoder
-from vidcap.models.search import beam_search
+from vidcap.models.search import beam_search, sample
 from vidcap.models.tensors import Memory
 from vidcap.text.vocabulary import END, START, UNKNOWN
 
@@ -80,3 +80,14 @@ def test_runners_up_that_end_early_do_not_cut_off_a_sure_sentence(seed):
 
     decoder.logits = logits
     assert beam_search(decoder, memory, SearchConfig(beam=3), 12) == [sure[:-1]] * 4
+
+
+def test_samples_follow_the_models_distribution_and_ignore_the_batch(seed):
+    decoder, memory = random_system(seed, 4)
+    config = SearchConfig(samples=1000, temperature=2)
+    samples = sample(decoder, memory, config, 3)
+    assert samples[2] == sample(decoder, Memory(*(part[2:3] for part in memory)), config, 3)[0]
+    assert all(1 <= len(words) <= 3 and min(words) > UNKNOWN for clip in samples for words in clip)
+    first = decoder(memory, torch.tensor([[END]]), torch.tensor([2])).logits[0, UNKNOWN + 1 :]
+    shares = torch.tensor([words[0] for words in samples[2]]).bincount(minlength=8)[UNKNOWN + 1 :] / 1000
+    torch.testing.assert_close(shares, (first / 2).softmax(-1), atol=0.06, rtol=0)

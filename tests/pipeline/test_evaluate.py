@@ -57,7 +57,7 @@ def test_coco_predictions_name_clips_by_image_id():
 
 def test_a_run_scores_as_it_did_in_validation(tmp_path, cli):
     run = vidcap.train(zoo(tmp_path), settings=TINY | {"train.min_epoch_steps": 15})
-    assert vidcap.evaluate(split="validation").cider == pytest.approx(run.cider) and run.cider > 0
+    assert vidcap.evaluate(split="validation", beam=5).cider == pytest.approx(run.cider) and run.cider > 0
     assert cli("evaluate").stdout.startswith("12 clips, split test\n")
     Path("alone.safetensors").write_bytes(run.checkpoint.read_bytes())
     assert vidcap.evaluate("alone.safetensors").per_clip == vidcap.evaluate().per_clip

@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,8 @@ def test_a_run_logs_draws_and_records_itself(tmp_path):
     assert Image.open(folder / "curves.png").width > 500
     record = json.loads((folder / "run.json").read_text())
     assert torch.__version__.startswith(record["versions"]["torch"])
-    assert record["config"]["train"]["epochs"] == 3 and record["data"]
+    assert record["config"] == asdict(load_config("sibnet", TINY | {"tensorboard": True, "epochs": 3}))  # defaults too
+    assert record["data"]
     logged = EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("loss")
     assert [event.value for event in logged] == pytest.approx([epoch["loss"] for epoch in log])
 

@@ -36,7 +36,12 @@ weights = click.option(
     "--weights", type=Path, metavar="FILE", help="The backbone's weights, as a local safetensors file."
 )
 model = click.option("--model", metavar="RUN|FILE", help="A run or a checkpoint.  [default: the latest run's best]")
-beam = click.option("--beam", type=click.IntRange(1, 1000), metavar="N", help="Beam width.  [default: the model's]")
+beam = click.option(
+    "--beam",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="Plain beam search of this width.  [default: the model's own search]",
+)
 split = click.option("--split", metavar="NAME", help="train, val or test.  [default: test, if there is one]")
 per_clip = click.option(
     "--per-clip", type=Path, metavar="FILE", help="Also write each clip's caption and scores, as CSV."

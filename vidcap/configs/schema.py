@@ -80,6 +80,8 @@ class SearchConfig:
     beam: Annotated[int, Meta(ge=1, le=1000)] = 5
     length_power: Annotated[float, Meta(ge=0, le=5)] = 1.0  # a sentence scores log p / length ** this
     no_repeat: Count = 3  # no run of this many words comes twice, and no word follows itself; 0 is off
+    samples: Annotated[int, Meta(ge=0, le=1000)] = 64  # say what agrees most with this many; 0 is the beam alone
+    temperature: Annotated[float, Meta(ge=0.01, le=10)] = 0.7  # of those samples
     views: Size = 8  # a clip longer than any in training is read as up to this many interleaved clips
 
 

@@ -1,4 +1,6 @@
-"""Beam search over many clips at once."""
+"""Beam search and sampling, over many clips at once."""
+
+import math
 
 import torch
 from torch import Tensor
@@ -9,6 +11,7 @@ from vidcap.models.tensors import Memory
 from vidcap.text.vocabulary import END, PAD, START, UNKNOWN
 
 _NEVER = float("-inf")
+_LEAST_END_ODDS = 0.3  # against the likeliest word, for a sample to be allowed to end
 
 
 @torch.inference_mode()
@@ -54,6 +57,35 @@ def beam_search(decoder: Decoder, memory: Memory, config: SearchConfig, max_word
             break
         hidden, cell = hidden[rows], cell[rows]
     return [words for _, words in best]
+
+
+@torch.inference_mode()
+def sample(decoder: Decoder, memory: Memory, config: SearchConfig, max_words: int) -> list[list[list[int]]]:
+    """`config.samples` sentences for each clip.
+
+    Every clip gets the same fixed random numbers, so its samples depend on neither its batch nor a global seed.
+    """
+    each, device = config.samples, memory.mask.device
+    luck = torch.rand(max_words + 1, each, generator=torch.Generator().manual_seed(0)).to(device)
+    rows = torch.arange(len(memory.mask) * each, device=device)
+    context, (hidden, cell) = decoder.begin(memory, rows // each)
+    said = torch.full((len(rows), 1), START, device=device)
+    sentences: list[list[int]] = [[]] * len(rows)
+    for numbers in luck:
+        (hidden, cell), _ = decoder.step(decoder.read(said[:, -1]), (hidden, cell), context)
+        following = _forbid(decoder.logits(hidden), said, config.no_repeat, max_words)
+        # Consensus would favour the rare sample that stops at "a man is talking about": it disagrees with none.
+        following[following[:, END] < following.amax(1) + math.log(_LEAST_END_ODDS), END] = _NEVER
+        bounds = (following / config.temperature).softmax(-1).cumsum(-1)
+        words = torch.searchsorted(bounds, (1 - numbers[rows % each, None]) * bounds[:, -1:])
+        going = words[:, 0] != END
+        for row, sentence in zip(rows[~going].tolist(), said[~going, 1:].tolist(), strict=True):
+            sentences[row] = sentence
+        if not going.any():
+            break
+        said = torch.cat([said, words], 1)[going]
+        rows, hidden, cell, context = rows[going], hidden[going], cell[going], context.select(going)
+    return [sentences[at : at + each] for at in range(0, len(sentences), each)]
 
 
 def _forbid(following: Tensor, said: Tensor, no_repeat: int, max_words: int) -> Tensor:

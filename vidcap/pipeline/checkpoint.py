@@ -26,6 +26,7 @@ class Description:
     config: Config
     recipe: Recipe
     words: tuple[str, ...]
+    rarity: tuple[float, ...]  # of each token, among the training clips
     feature_width: int
     span: int  # the most frames that the model saw at once in training
     no_repeat: int  # search.no_repeat, raised if the training captions themselves repeat such runs
@@ -36,9 +37,10 @@ class Description:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.words)
 
-    @property
-    def search(self) -> SearchConfig:
-        return replace(self.config.search, no_repeat=self.no_repeat)
+    def search(self, beam: int | None = None) -> SearchConfig:
+        """The model's own search, or plain beam search of a given width."""
+        own = replace(self.config.search, no_repeat=self.no_repeat)
+        return own if beam is None else replace(own, beam=beam, samples=0)
 
     def build(self) -> Captioner:
         return build_model(self.config, self.feature_width, len(self.vocabulary))

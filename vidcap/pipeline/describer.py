@@ -1,6 +1,6 @@
 """A loaded checkpoint that captions clips, remembering each caption by clip, checkpoint and settings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from vidcap.configs.loading import checked
@@ -30,10 +30,8 @@ class Describer:
 
     def predictor(self, beam: int | None = None) -> Predictor:
         description = self.checkpoint.description
-        search = description.search
-        if beam is not None:
-            search = replace(search, beam=checked({"search.beam": beam}, "--beam")["search.beam"])
-        return Predictor(self._model, description, search)
+        width = None if beam is None else checked({"search.beam": beam}, "--beam")["search.beam"]
+        return Predictor(self._model, description, description.search(width))
 
     def describe(self, examples: list[Example], beam: int | None = None) -> tuple[dict[Example, str], dict[Path, str]]:
         """The captions, in the order given, and the cause for each video that got none."""

@@ -25,6 +25,7 @@ from vidcap.pipeline.logbook import Logbook
 from vidcap.pipeline.runs import Run, RunRecord, best_epoch
 from vidcap.pipeline.trainer import Trainer
 from vidcap.pipeline.workdir import Workdir
+from vidcap.text.consensus import word_rarity
 from vidcap.text.metrics import score
 from vidcap.text.tokens import words
 from vidcap.text.vocabulary import END, Vocabulary, loop_length
@@ -111,13 +112,16 @@ def _validation_set(examples: list[Example], training: list[Example]) -> tuple[l
 def _new_model(
     config: Config, training: list[Example], read: FeatureReader, workdir: Workdir
 ) -> tuple[Description, Captioner]:
-    captions = [words(text) for clip in training for text in clip.captions]
+    clips = [[words(text) for text in clip.captions] for clip in training]
+    captions = [caption for clip in clips for caption in clip]
     vocabulary = Vocabulary.build(captions, config.data.min_word_count)
+    used = [{n for caption in clip for n in vocabulary.encode(caption, config.data.max_words)} for clip in clips]
     statistics = measure(map(read, training))
     description = Description(
         config=config,
         recipe=read.store.recipe,
         words=vocabulary.words,
+        rarity=word_rarity(used, len(vocabulary)),
         feature_width=len(statistics.mean),
         span=min(statistics.longest, config.data.max_frames),
         no_repeat=loop_length(captions, config.search.no_repeat),
@@ -135,7 +139,8 @@ def _new_model(
 
 def _validate(trainer: Trainer, description: Description, validation: Batches) -> Epoch:
     clips = validation.examples
-    said = Predictor(trainer.model, description, description.search).captions(map(validation.read, clips))
+    search = description.search(description.config.search.beam)  # without samples, which take far longer
+    said = Predictor(trainer.model, description, search).captions(map(validation.read, clips))
     predictions = {clip.id: sentence for clip, sentence in zip(clips, said, strict=True)}
     scores = score(predictions, {clip.id: clip.captions for clip in clips}, java=False).overall
     return {"val_decoder_loss": trainer.decoder_loss(validation)} | {

@@ -11,12 +11,14 @@ from torch.nn.utils.rnn import pad_sequence
 from vidcap.configs.schema import SearchConfig
 from vidcap.data.frames import interleave, pad_frames
 from vidcap.models.captioner import Captioner
-from vidcap.models.search import beam_search
+from vidcap.models.search import beam_search, sample
 from vidcap.models.tensors import Memory
 from vidcap.pipeline.checkpoint import Description
+from vidcap.text.consensus import most_agreed
 from vidcap.text.vocabulary import END
 
-_ROWS_AT_ONCE = 160  # clips times beam
+_CLIPS_AT_ONCE = 32
+_SENTENCES_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,12 @@ class Predictor:
         frames = np.concatenate(self._views(len(clip)))
         return Attention(self.description.vocabulary.tokens(numbers), np.sort(frames), weights[:, np.argsort(frames)])
 
-    def _say(self, memory: Memory) -> list[list[int]]:
-        return beam_search(self.model.decoder, memory, self.search, self.description.config.data.max_words)
+    def _say(self, memory: Memory) -> Sequence[Sequence[int]]:
+        task = self.model.decoder, memory, self.search, self.description.config.data.max_words
+        likeliest = beam_search(*task)
+        if not self.search.samples:
+            return likeliest
+        return [most_agreed(*pair, self.description.rarity) for pair in zip(likeliest, sample(*task), strict=True)]
 
     def _views(self, frames: int) -> list[np.ndarray]:
         return interleave(frames, self.description.span, self.search.views)
@@ -61,7 +67,8 @@ class Predictor:
     def _memories(self, clips: Iterable[np.ndarray]) -> Iterator[Memory]:
         # Cut into views at once, so that a batch of long videos is never whole in memory.
         viewed = ([clip[frames] for frames in self._views(len(clip))] for clip in clips)
-        while batch := list(islice(viewed, max(1, _ROWS_AT_ONCE // self.search.beam))):
+        room = _SENTENCES_AT_ONCE // max(self.search.beam, self.search.samples)
+        while batch := list(islice(viewed, max(1, min(_CLIPS_AT_ONCE, room)))):
             yield self._encode(batch)
 
     @torch.inference_mode()
