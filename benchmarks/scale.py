@@ -66,7 +66,7 @@ def length(folder: Path) -> None:
 
 
 def four_k(folder: Path) -> None:
-    for seconds in (4, 12):  # the longest that decord is given, and one for PyAV
+    for seconds in (4, 12):  # one that decord is given, and one for PyAV
         video = pattern(folder / f"{seconds}.mp4", "3840x2160", seconds, 30)
         print(f"4K, {seconds} s, ResNet-50: {run('extract', video, workdir=folder)[1]:.2f} GB")
 

@@ -17,7 +17,7 @@ def test_status_says_what_to_run_next(cli, work):
 
 def test_status_of_a_trained_project(project, cli):
     shown = cli("status").stdout
-    assert "sibnet (latest): 3 of 3 epochs" in shown and "Next      vidcap caption" in shown
+    assert "sibnet (latest): 5 of 5 epochs" in shown and "Next      vidcap caption" in shown
 
 
 def test_clean_shows_then_removes_only_what_is_stale(project, cli, work):

@@ -60,15 +60,15 @@ class DecoderConfig:
 
 @dataclass(frozen=True)
 class TrainConfig:
-    epochs: Size = 3
+    epochs: Size = 5
     seed: Count = 0
     batch_clips: Size = 32
     captions_per_clip: Size = 5  # in one batch; they share a single pass through the encoder
-    min_epoch_steps: Count = 100  # a small data set is repeated within an epoch to reach this
+    min_epoch_steps: Count = 60  # a small data set is repeated within an epoch to reach this
     feature_dropout: Share = 0.6
     optimizer: Literal["adam", "adadelta"] = "adam"
-    encoder_rate: Amount = 5e-4
-    decoder_rate: Amount = 4e-3
+    encoder_rate: Amount = 1e-3
+    decoder_rate: Amount = 2e-3
     schedule: Literal["cosine", "step", "constant"] = "cosine"
     cut_after: Count = 10  # the step schedule cuts both rates to a fifth after this epoch
     clip_norm: Amount = 2.0

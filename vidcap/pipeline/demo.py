@@ -17,13 +17,11 @@ from vidcap.text.formats import csv_text
 log = logging.getLogger(__name__)
 BACKBONE = "resnet18.a1_in1k"
 SIZES = {"train": 120, "val": 15, "test": 30}
-# The clips are few and clean: smaller batches, gentler rates and little dropout suit them.
+# The clips are few and clean: smaller batches and little dropout suit them.
 SETTINGS = {
     "train.epochs": 6,
     "train.min_epoch_steps": 50,
     "train.batch_clips": 16,
-    "train.encoder_rate": 1e-3,
-    "train.decoder_rate": 2e-3,
     "train.feature_dropout": 0.1,
     "decoder.dropout": 0.1,
 }
