@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/vidcap demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check

@@ -22,7 +22,7 @@ from vidcap.text.tokens import tokenize
 def frames(folder: Path) -> None:
     differences = []
     for path in sorted(path for path in folder.iterdir() if has_video_extension(path.name)):
-        decoder, sampled = sample_video(path, Sampling())
+        decoder, sampled, _ = sample_video(path, Sampling())
         ours = np.stack([frame.rgb for frame in sampled])
         source = f"file:{path.absolute()}"
         rate = Fraction(ffmpeg.probe(source, select_streams="v:0")["streams"][0]["avg_frame_rate"])

@@ -15,8 +15,8 @@ import numpy as np
 import vidcap
 from vidcap.pipeline.allocator import keep_freed_memory
 from vidcap.pipeline.console import show_messages
-from vidcap.pipeline.describer import Describer
 from vidcap.pipeline.runs import Run
+from vidcap.pipeline.trained import TrainedDescriber
 from vidcap.pipeline.workdir import Workdir
 from vidcap.text.metrics import METRICS, score
 
@@ -36,7 +36,7 @@ def main(data: Path) -> None:
 
     # Each clip gets the features of the next in a random cycle, so none keeps its own.
     cycle = [clips[number] for number in np.random.default_rng(0).permutation(len(clips))]
-    describer = Describer(trained.checkpoint, Workdir.at(None))
+    describer = TrainedDescriber(trained.checkpoint, Workdir.at(None))
     describer.supply.prepare(clips)
     said = describer.predictor().captions(describer.supply.features(clip).vectors for clip in cycle[1:] + cycle[:1])
     shuffled = {clip.id: sentence for clip, sentence in zip(cycle, said, strict=True)}

@@ -1,13 +1,20 @@
+import os
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # each of pytest's processes has a core of its own
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 import logging
-import shutil
 from itertools import islice
 
 import pytest
+import timm
+import torch
 from click.testing import CliRunner
 from hypothesis import settings
+from safetensors.torch import save_file
 
 import vidcap
-from tests.support import BACKBONE
+from tests.support import BACKBONE, TINY_BACKBONE, private_copy
 from vidcap.cli import main
 from vidcap.extractors.pyav.write import write_video
 from vidcap.extractors.shapes import FPS, scenes
@@ -63,9 +70,14 @@ def _trained_once(tmp_path_factory):
 def project(_trained_once, tmp_path):
     """A private copy of six real clips in videos/, extracted and trained on. Returns their captions."""
     root, truth = _trained_once
-    shutil.copytree(root, tmp_path, dirs_exist_ok=True)
-    for record in (tmp_path / "work").rglob("*.json"):
-        record.write_text(record.read_text().replace(str(root), str(tmp_path)))
-    for path in (tmp_path / "work" / "runs").glob("*/run.json"):
-        path.touch()
+    private_copy(root, tmp_path)
     return truth
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(tmp_path_factory):
+    """Random ones for TINY_BACKBONE, where only the plumbing is under test."""
+    path = tmp_path_factory.mktemp("weights") / f"{TINY_BACKBONE}.safetensors"
+    torch.manual_seed(0)
+    save_file(timm.create_model(TINY_BACKBONE, zero_init_last=False).state_dict(), path)
+    return path

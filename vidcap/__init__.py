@@ -13,13 +13,15 @@ if TYPE_CHECKING:
     from vidcap.pipeline.decode import decode
     from vidcap.pipeline.evaluate import evaluate
     from vidcap.pipeline.extract import extract
+    from vidcap.pipeline.label import label
+    from vidcap.pipeline.search import search
     from vidcap.pipeline.train import train
 
 __version__ = "0.1.0"
-__all__ = ["VidcapError", "decode", "evaluate", "extract", "load", "train"]
+__all__ = ["VidcapError", "decode", "evaluate", "extract", "label", "load", "search", "train"]
 
 # Imported on first use, so that `--help` and the decoding workers never load torch.
-_HOMES = {"decode": "decode", "evaluate": "evaluate", "extract": "extract", "load": "caption", "train": "train"}
+_HOMES = {name: name for name in __all__} | {"load": "caption"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import fcntl
 import hashlib
 import json
 import os
@@ -9,7 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -50,6 +51,23 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(content)
+
+
+def append_bytes(path: Path, lines: bytes, header: bytes = b"") -> None:
+    """Add whole lines to a file, durably. A new file starts with `header`. If the write fails, none of it stays."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a+b", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            size = file.seek(0, os.SEEK_END)
+            opening = header if not size else b"" if os.pread(file.fileno(), 1, size - 1) == b"\n" else b"\n"
+            try:
+                if file.write(opening + lines) < len(opening + lines):
+                    raise OSError(errno.ENOSPC, "")
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(size)
+                raise
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -100,7 +118,14 @@ def read_cached(path: Path, kind: type[T], version: int) -> T | None:
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return stream_digest(file)
+
+
+def stream_digest(file: BinaryIO) -> str:
+    """Leaves the file at its start."""
+    digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
+    file.seek(0)
+    return digest
 
 
 def bytes_digest(content: bytes) -> str:

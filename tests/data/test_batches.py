@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,8 +19,8 @@ VOCABULARY = Vocabulary.build([text.split() for captions in CAPTIONS for text in
 
 def epoch(preset, **settings):
     config = load_config(preset, {"min_epoch_steps": 0, "captions_per_clip": 2, "batch_clips": 2} | settings)
-    batches = Batches.of(EXAMPLES, VOCABULARY, lambda e: np.full((3, 2), int(e.id)), config, [[2, 2, 0], [0]])
-    found = list(batches.epoch(np.random.default_rng(0)))
+    batches = Batches.of(EXAMPLES, VOCABULARY, lambda e: np.full((3, 2), int(e.id)), config)
+    found = [share.arrays for share in replace(batches, farthest=[[2, 2, 0], [0]]).epoch(np.random.default_rng(0))]
     assert len(found) == batches.steps_per_epoch
     return found
 
@@ -39,6 +40,11 @@ def test_an_epoch_pairs_every_caption_once_with_its_own_clip():
 
 def test_small_data_is_repeated():
     assert len(epoch("sibnet", min_epoch_steps=9)) == 10
+
+
+def test_frame_dropout_varies_the_frames_but_keeps_one():
+    batches = epoch("sibnet", frame_dropout=0.6, min_epoch_steps=30)
+    assert {int(frames) for batch in batches for frames in batch["mask"].sum(1)} == {1, 2, 3}
 
 
 def complements(kind):

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+from pathlib import Path
 
 import ffmpeg
 import numpy as np
@@ -63,7 +65,7 @@ def test_refuses_with_the_cause(name, decoder):
 @needs_decord
 @pytest.mark.parametrize("name", sorted(PLAIN))
 def test_auto_gives_plain_clips_to_decord_which_agrees_with_pyav(name):
-    chosen, by_decord = sample_video(AWKWARD / name, Sampling())
+    chosen, by_decord, _ = sample_video(AWKWARD / name, Sampling())
     assert chosen == "decord"
     for ours, theirs in zip(by_decord, frames(AWKWARD / name, "pyav"), strict=True):
         assert np.array_equal(ours.rgb, theirs.rgb)
@@ -157,3 +159,16 @@ def test_h264_in_avi_equals_the_ffmpeg_programs_frames():
     raw, _ = ffmpeg.input(str(path)).output("-", format="rawvideo", pix_fmt="rgb24", vsync=0).run(quiet=True)
     theirs = np.frombuffer(raw, np.uint8).reshape(-1, 128, 192, 3)[::10]
     assert np.abs(np.stack([frame.rgb for frame in frames(path)]).astype(int) - theirs).max() <= 3
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("options", ["keyint=12:bframes=3", "keyint=12:open-gop=1", "keyint=12:intra-refresh=1"])
+def test_frames_that_are_skipped_change_no_sample(name, options):
+    source = ["-f", "lavfi", "-i", "testsrc2=size=96x64:rate=30:duration=3", "-pix_fmt", "yuv420p"]
+    subprocess.run(["ffmpeg", "-v", "error", *source, "-c:v", "libx264", "-x264-params", options, name], check=True)
+    every = frames(Path(name), "pyav", fps=30)
+    assert len(every) == 90
+    for sampling in ({"fps": 3}, {"fps": 7}, {"max_frames": 1}):
+        for frame in frames(Path(name), "pyav", **sampling):
+            assert np.array_equal(frame.rgb, every[int(30 * frame.time + 1e-6)].rgb)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 import torch
 
@@ -13,7 +15,10 @@ SMALL = {"decoder.hidden": 24, "decoder.words": 16, "decoder.attention": 8}
 def make():
     def build(preset="sibnet", width=10, vocabulary=12, **settings):
         torch.manual_seed(0)
-        model = build_model(load_config(preset, SMALL | settings), width, vocabulary).eval()
+        config = load_config(preset, SMALL | settings)
+        model = build_model(config, width, vocabulary, 6 if config.decoder.neighbours else 0).eval()
+        for member, clip in product(model.members, range(6 if config.decoder.neighbours else 0)):
+            member.recall.learn(clip, torch.randn(width), [[4 + clip, 5 + clip]], [1.0] * vocabulary)
         for parameter in model.parameters():  # zero biases would hide a leak through the padding
             if parameter.dim() == 1:
                 torch.nn.init.normal_(parameter, std=0.2)

@@ -35,13 +35,13 @@ def test_losses_ignore_padding_and_equal_a_row_for_each_caption(preset, make, ba
 
 
 def test_the_decoder_is_a_standard_lstm_over_word_and_attended_value(make, batch):
-    model = make()
+    model = make(word_gain=16, value_gain=0.25)
     decoder, memory = model.decoder, model.encode(batch.features, batch.mask)
     context, state = decoder.begin(memory, torch.arange(3))
     words = torch.tensor([START, 5, 5])
     ours, attention = decoder.step(decoder.read(words), state, context)
 
-    inputs = torch.cat([decoder.words(words), (attention[..., None] * memory.values).sum(1)], -1)
+    inputs = torch.cat([16 * decoder.words(words), (attention[..., None] * memory.values).sum(1) / 4], -1)
     cell = torch.nn.LSTMCell(inputs.shape[1], 24)
     cell.load_state_dict({
         "weight_ih": torch.cat([decoder.word_gates.weight, decoder.value_gates.weight], 1),

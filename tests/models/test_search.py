@@ -5,7 +5,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from vidcap.configs.schema import DecoderConfig, SearchConfig
-from vidcap.models.decoder import Decoder
+from vidcap.models.captioner import DECODERS
+from vidcap.models.lstm import LstmDecoder
 from vidcap.models.search import beam_search, sample
 from vidcap.models.tensors import Memory
 from vidcap.text.vocabulary import END, START, UNKNOWN
@@ -13,9 +14,10 @@ from vidcap.text.vocabulary import END, START, UNKNOWN
 pytestmark = pytest.mark.parametrize("seed", range(8))
 
 
-def random_system(seed, words):
+def random_system(seed, words, kind=None):
+    kind = kind or list(DECODERS)[seed % 2]
     torch.manual_seed(seed)
-    decoder = Decoder(DecoderConfig(12, 8, 6), 5, 5, UNKNOWN + 1 + words).eval()
+    decoder = DECODERS[kind](DecoderConfig(kind, 12, 8, 6), 5, 5, UNKNOWN + 1 + words).eval()
     for parameter in decoder.parameters():
         torch.nn.init.normal_(parameter, std=0.6)
     return decoder, Memory(
@@ -29,9 +31,9 @@ def test_a_beam_of_one_is_greedy(seed):
     for clip in range(4):
         said, (context, state) = [START], decoder.begin(memory, torch.tensor([clip]))
         while said[-1] != END and len(said) <= 7:
-            state, _ = decoder.step(decoder.read(torch.tensor(said[-1:])), state, context)
+            logits, state = decoder.predict(torch.tensor(said[-1:]), state, context)
             allowed = [*range(UNKNOWN + 1, 10), *([END] if len(said) > 1 else [])]
-            said.append(max(allowed, key=decoder.logits(state[0])[0].__getitem__))
+            said.append(max(allowed, key=logits[0].__getitem__))
         assert found[clip] == [word for word in said if word > UNKNOWN]
 
 
@@ -58,7 +60,7 @@ def test_a_batch_gives_what_each_clip_gives_alone(seed):
 
 def test_no_unknown_words_and_no_loops_from_a_model_that_wants_both(seed):
     torch.manual_seed(seed)
-    decoder = Decoder(DecoderConfig(12, 8, 6, tie_words=False), 5, 5, 8).eval()
+    decoder = LstmDecoder(DecoderConfig("lstm", 12, 8, 6, tie_words=False), 5, 5, 8).eval()
     decoder.output.bias.data = torch.tensor([9.0, 9, -50, 9, 5, 4, 0, 0])
     for words in beam_search(decoder, random_system(seed, 4)[1], SearchConfig(), 12):
         triples = list(zip(words, words[1:], words[2:], strict=False))
@@ -68,7 +70,7 @@ def test_no_unknown_words_and_no_loops_from_a_model_that_wants_both(seed):
 
 
 def test_runners_up_that_end_early_do_not_cut_off_a_sure_sentence(seed):
-    decoder, memory = random_system(seed, 9)
+    decoder, memory = random_system(seed, 9, "lstm")
     sure = [*range(4, 13), END]
     steps = iter(sure)
 

@@ -71,7 +71,7 @@ def test_a_cue_trains_on_its_own_slice_and_sidecars_join_in(caplog):
     found = corpus()
     assert [(e.id, e.captions) for e in found.examples] == [("clip0@1-2.1", ("a dog",)), ("clip1", ("a cat",))]
     cue = found.examples[0]
-    np.testing.assert_equal(FeatureReader(found.store)(cue), found.store.read(cue.digest).vectors[3:6])
+    np.testing.assert_equal(FeatureReader(found.stores)(cue), found.stores[0].read(cue.digest).vectors[3:6])
     assert "past the end of the video: clip0@9-10" in caplog.text
 
 

@@ -10,13 +10,16 @@ import numpy as np
 import pytest
 import torch
 
+from vidcap.configs.recipe import Sampling
 from vidcap.extractors.pyav.write import write_video
+from vidcap.extractors.video import sample_video
 from vidcap.pipeline.exchange import import_features
 from vidcap.pipeline.workdir import Workdir
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 AWKWARD = FIXTURES / "awkward"
 BACKBONE = "resnet18.a1_in1k"
+TINY_BACKBONE = "test_resnet.r160_in1k"  # for the `tiny_weights` fixture
 VIDCAP = [sys.executable, "-m", "vidcap"]
 # A model that trains in a moment.
 TINY = {
@@ -39,7 +42,11 @@ def _java_works():
 needs_java = pytest.mark.skipif(not _java_works(), reason="needs Java")
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg program")
 needs_decord = pytest.mark.skipif(not find_spec("decord"), reason="decord has no wheel for this platform")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def needs_cuda(test):
+    """`pytest -m cuda` runs these alone."""
+    return pytest.mark.cuda(pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")(test))
 
 
 def noise_video(path, seed=0, seconds=1):
@@ -48,6 +55,21 @@ def noise_video(path, seed=0, seconds=1):
     frames = (rng.integers(0, 256, (4, 4, 3), np.uint8).repeat(16, 0).repeat(16, 1) for _ in range(round(3 * seconds)))
     write_video(path, frames, 3)
     return path
+
+
+def joined(path, videos):
+    """Videos of one size, one after another, at 3 fps."""
+    write_video(path, (frame.rgb for video in videos for frame in sample_video(Path(video), Sampling()).frames), 3)
+    return path
+
+
+def private_copy(root, folder):
+    """Of a folder that holds videos and a working folder."""
+    shutil.copytree(root, folder, dirs_exist_ok=True)
+    for record in (folder / "work").rglob("*.json"):
+        record.write_text(record.read_text().replace(str(root), str(folder)))
+    for path in (folder / "work" / "runs").glob("*/run.json"):
+        path.touch()
 
 
 def zoo(folder, clips=48, splits=True):

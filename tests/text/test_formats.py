@@ -10,17 +10,21 @@ from vidcap.text.formats import FORMATS, Caption
 from vidcap.text.tables import TABLE_FORMATS, Interval, Spread, Table
 
 
+def written(kind, rows):
+    return "".join(FORMATS[kind](rows))
+
+
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1"])
 def test_a_formula_stays_text_in_csv(text):
-    rows = list(csv.reader(io.StringIO(FORMATS["csv"]([Caption(text, text, text)]))))
+    rows = list(csv.reader(io.StringIO(written("csv", [Caption(text, text, text)]))))
     assert rows == [["id", "path", "caption"], [f"'{text}"] * 3]
 
 
 @given(st.text(), st.text())
 def test_a_clip_is_one_line_whatever_its_name(name, text):
     rows = [Caption(name, "a.mp4", text)]
-    assert len(FORMATS["text"](rows).splitlines()) == len(FORMATS["jsonl"](rows).splitlines()) == 1
-    assert json.loads(FORMATS["jsonl"](rows)) == {"id": name, "path": "a.mp4", "caption": text}
+    assert len(written("text", rows).splitlines()) == len(written("jsonl", rows).splitlines()) == 1
+    assert json.loads(written("jsonl", rows)) == {"id": name, "path": "a.mp4", "caption": text}
 
 
 def test_tables():

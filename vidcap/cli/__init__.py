@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from vidcap import __version__
-from vidcap.cli import captioning, experiments, features, inspection, plot
+from vidcap.cli import captioning, experiments, features, finding, inspection, plot, scoring
 from vidcap.errors import UsageError, VidcapError
 
 
@@ -45,6 +45,11 @@ def main(context: click.Context, workdir: Path | None) -> None:
     """Raw video in, a sentence out.
 
     \b
+      vidcap caption clip.mp4
+
+    With a model of your own:
+
+    \b
       vidcap extract videos/
       vidcap train
       vidcap caption clip.mp4
@@ -58,11 +63,15 @@ def main(context: click.Context, workdir: Path | None) -> None:
 
 
 for _command in (
+    captioning.caption,
     features.extract,
     experiments.train,
-    captioning.caption,
-    captioning.evaluate,
-    captioning.demo,
+    scoring.evaluate,
+    captioning.label,
+    captioning.render,
+    finding.search,
+    finding.serve,
+    scoring.demo,
     inspection.status,
     inspection.data,
     inspection.presets,

@@ -1,81 +1,158 @@
-"""Commands that use a trained model."""
+"""Commands that describe videos."""
 
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import vidcap
 from vidcap.cli import options
-from vidcap.cli.output import check_output, emit, exit_if_failed, say, score_lines, write_per_clip
+from vidcap.cli.output import check_output, emit, exit_if_failed, say
+from vidcap.configs.narration import DEFAULT_NARRATOR
+from vidcap.errors import UsageError, count, some
 
-_FORMAT_OF_SUFFIX = {".txt": "text", ".jsonl": "jsonl", ".csv": "csv", ".json": "coco"}
+if TYPE_CHECKING:
+    from vidcap.text.formats import Caption
+
+log = logging.getLogger(__name__)
+_SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "csv": ".csv", "coco": ".json", "srt": ".srt", "vtt": ".vtt"}
+_SUBTITLES = ("srt", "vtt")
 
 
 @click.command()
 @options.paths
-@options.model
+@options.loading
 @options.beam
+@click.option("--segments", metavar="shots|SECONDS", help="A caption for each shot, or every so many seconds.")
 @click.option(
-    "--format",
-    "kind",
-    type=click.Choice(list(_FORMAT_OF_SUFFIX.values())),
-    help="[default: by the output's extension, or text]",
+    "--format", "kind", type=click.Choice(list(_SUFFIXES)), help="[default: by the output's extension, or text]"
 )
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write to a file, not to stdout.")
-@options.weights
-@options.device
-def caption(paths: tuple[Path, ...], beam: int | None, kind: str | None, output: Path | None, **loading: Any) -> None:
+@click.option("--sidecar", is_flag=True, help="Write clip.txt, or the format's own file, beside each video.")
+@click.option("--overwrite", is_flag=True, help="Replace sidecars that exist.")
+@options.ray
+def caption(
+    paths: tuple[Path, ...],
+    beam: int | None,
+    segments: str | None,
+    kind: str | None,
+    output: Path | None,
+    sidecar: bool,
+    overwrite: bool,
+    ray: str | None,
+    **loading: Any,
+) -> None:
     """Describe videos and folders."""
+    from vidcap.pipeline.discovery import find_videos
+    from vidcap.pipeline.timed import parse_segments
+
+    workdir, suffix = options.workdir(), output.suffix.lower() if output else ""
+    kind = kind or next((name for name, own in _SUFFIXES.items() if own == suffix), "text")
+    check_output(output, (*paths, loading["weights"], loading["model"] and Path(loading["model"])))
+    parse_segments(segments)
+    if (sidecar and output) or (overwrite and not sidecar):
+        raise UsageError("`--sidecar` takes the place of `-o`, and `--overwrite` goes with it.")
+    if kind in _SUBTITLES and not sidecar and len(find_videos(list(paths), workdir.root)[0]) > 1:
+        raise UsageError(f"One {kind} file holds one video's cues. For several videos, add `--sidecar`.")
+    targets, videos = _sidecar_targets(paths, _SUFFIXES[kind], overwrite) if sidecar else ({}, list(paths))
+    if not videos:
+        return
+
+    model, failed = vidcap.load(**loading, workdir=workdir.root), dict[Path, str]()
+    rows: Iterable[Caption] = model.stream(videos, failed, beam=beam, segments=segments, ray=ray)
+    if kind in _SUBTITLES and segments is None:
+        rows = _as_single_cues(rows)
+    if sidecar:
+        _write_sidecars(rows, kind, targets, failed, model.name)
+    elif output is None:
+        for piece in _formatted(rows, kind, paths):
+            emit(piece)
+    elif kept := [row for row in list(rows) if Path(row.path) not in failed]:
+        emit("".join(_formatted(kept, kind, paths)), output)
+    exit_if_failed(failed)
+
+
+def _formatted(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...]) -> Iterator[str]:
+    """Text about one file that was named alone does not repeat its name."""
     from vidcap.text.formats import FORMATS
 
-    check_output(output, (*paths, loading["weights"], loading["model"] and Path(loading["model"])))
-    result = vidcap.load(**loading, workdir=options.workdir().root).caption_all(paths, beam=beam)
-    kind = kind or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "text")
-    if kind == "text" and len(paths) == 1 and [Path(row.path) for row in result.captions] == list(paths):
-        emit(f"{result.captions[0].caption}\n", output)
-    elif result.captions:
-        emit(FORMATS[kind](result.captions), output)
-    exit_if_failed(result.failed)
+    if kind == "text":
+        rows = (replace(row, id="") if (Path(row.path),) == paths else row for row in rows)
+    return FORMATS[kind](rows)
+
+
+def _as_single_cues(rows: Iterable["Caption"]) -> Iterator["Caption"]:
+    from vidcap.pipeline.timed import length_of
+
+    return (replace(row, start=0.0, end=length_of(Path(row.path), options.workdir())) for row in rows)
+
+
+def _sidecar_targets(paths: tuple[Path, ...], suffix: str, overwrite: bool) -> tuple[dict[Path, Path], list[Path]]:
+    """Each video's sidecar, and the paths that are still to be captioned."""
+    from vidcap.pipeline.discovery import find_videos
+    from vidcap.pipeline.sidecars import sidecar_paths
+
+    videos, unfound = find_videos(list(paths), options.workdir().root)
+    targets = sidecar_paths([video.path for video in videos], suffix)
+    kept = {video: path for video, path in targets.items() if not overwrite and (path.exists() or path.is_symlink())}
+    if kept:
+        names = some([path.name for path in kept.values()], 3)
+        log.warning("Kept %s (%s). `--overwrite` replaces them.", count(len(kept), "existing file"), names)
+    return targets, [*unfound, *(video for video in targets if video not in kept)]
+
+
+def _write_sidecars(
+    rows: Iterable["Caption"], kind: str, targets: dict[Path, Path], failed: dict[Path, str], model: str
+) -> None:
+    from vidcap.errors import VidcapError
+    from vidcap.pipeline.decoding import announce
+    from vidcap.pipeline.sidecars import Sidecars
+
+    with closing(Sidecars(model, options.workdir())) as sidecars:
+        for video, own in groupby(rows, lambda row: Path(row.path)):
+            text = "".join(_formatted(own, kind, (video,)))
+            try:
+                if video not in failed:
+                    sidecars.write(targets[video], text)
+                    say(targets[video])
+            except VidcapError as error:
+                failed |= announce({video: str(error)})
 
 
 @click.command()
-@options.model
-@options.split
-@click.option("--predictions", type=Path, metavar="FILE", help="Score this file in place of a model.")
-@click.option("--references", type=Path, multiple=True, metavar="FILE", help="The true captions. Repeatable.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@options.per_clip
-@options.beam
+@options.paths
+@click.option("-o", "--output", type=Path, metavar="FILE", help="[default: model-labelled.csv beside the videos]")
+@click.option("--per-clip", default=5, show_default=True, metavar="N", help="Captions to draw for each clip.")
+@click.option("--model", default=DEFAULT_NARRATOR, show_default=True, metavar="HUB_ID|FOLDER")
+@options.narration
 @options.device
-@options.reading
-def evaluate(as_json: bool, per_clip: Path | None, **arguments: Any) -> None:
-    """Score a model, or a file of predictions."""
-    from vidcap.text.formats import json_line
-
-    check_output(per_clip, (arguments["predictions"], *arguments["references"]))
-    result = vidcap.evaluate(**arguments, workdir=options.workdir().root)
-    if as_json:
-        emit(json_line({key: value for key, value in vars(result).items() if not isinstance(value, dict)}))
-    else:
-        say(score_lines(result))
-    if per_clip:
-        write_per_clip({str(arguments["predictions"] or arguments["model"] or "latest"): result}, per_clip)
+def label(**arguments: Any) -> None:
+    """Have a pretrained model write captions to train on."""
+    check_output(arguments["output"])
+    report = vidcap.label(**arguments, workdir=options.workdir().root)
+    say(f"{report}: {report.file}")
+    exit_if_failed(report.failed)
 
 
 @click.command()
-def demo() -> None:
-    """Run the whole pipeline on generated clips."""
-    import shlex
+@click.argument("video", type=Path)
+@click.option("-o", "--output", type=Path, required=True, metavar="FILE", help="An .mp4, .mov, .mkv or .webm file.")
+@click.option("--burn", is_flag=True, help="Draw the descriptions into the picture, in place of a subtitle track.")
+@click.option("--segments", default="shots", show_default=True, metavar="shots|SECONDS")
+@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+@options.loading
+@options.beam
+def render(
+    video: Path, output: Path, burn: bool, segments: str, overwrite: bool, beam: int | None, **loading: Any
+) -> None:
+    """Write a copy of a video with its descriptions as subtitles."""
+    from vidcap.pipeline.render import check_paths, render
 
-    from vidcap.pipeline.demo import demo
-
-    shown = demo(options.workdir())
-    truth, said = shown.truth, shown.result.captions
-    say("These clips are generated, not real footage. The model saw neither them nor their captions.\n")
-    for clip in list(truth)[:8]:
-        say(f"{clip}  truth: {truth[clip]}\n{'':{len(clip)}}  model: {said[clip]}")
-    say(f"\n{sum(said[clip] == truth[clip] for clip in truth)} of {len(truth)} captions are right word for word.")
-    say(score_lines(shown.result))
-    root = shown.workdir.root
-    say(f"\nTry: {shlex.join(['vidcap', '--workdir', str(root), 'caption', f'{root}/videos/{next(iter(truth))}.mp4'])}")
+    check_paths(video, output, overwrite)
+    cues = render(vidcap.load(**loading, workdir=options.workdir().root), video, output, burn, segments, beam)
+    say(f"Wrote {output} with {count(cues, 'cue')}")

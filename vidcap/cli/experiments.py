@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.option("--config", default="sibnet", show_default=True, metavar="PRESET|FILE", help="See `vidcap presets`.")
+@click.option("--config", metavar="PRESET|FILE", help="See `vidcap presets`.  [default: sibnet]")
+@click.option("--from", "start_from", metavar="RUN|FILE", help="Fine-tune this model, with its settings as default.")
 @click.option("--name", metavar="RUN", help="[default: the config's name]")
 @click.option("--seed", type=int, metavar="N", help="Short for --set train.seed=N.")
 @options.training

@@ -14,10 +14,22 @@ from vidcap.errors import count
 
 @click.command()
 @options.paths
-@click.option("--backbone", default=DEFAULT_BACKBONE, show_default=True, metavar="NAME", help="Any timm model.")
+@click.option(
+    "--backbone",
+    multiple=True,
+    default=[DEFAULT_BACKBONE],
+    show_default=True,
+    metavar="NAME",
+    help="A timm model, or a transformers model's hub id or folder. Repeat it to fuse several.",
+)
+@click.option("--add", is_flag=True, help="Fuse these features with those of the latest extract.")
 @options.weights
 @options.decoding
+@options.fast
+@click.option("--int8", is_flag=True, help="Run a transformer backbone in 8 bits, on the CPU.")
 @options.device
+@click.option("--shard", metavar="I/N", help="Do only one of N parts, counted from 0.")
+@options.ray
 def extract(**arguments: Any) -> None:
     """Store frame features for videos and folders."""
     report = vidcap.extract(**arguments, workdir=options.workdir().root)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from vidcap.configs.narration import STYLES
 from vidcap.configs.recipe import DECODERS, DEFAULT_FPS
 
 if TYPE_CHECKING:
@@ -35,7 +36,13 @@ device = click.option("--device", default="auto", show_default=True, help="auto,
 weights = click.option(
     "--weights", type=Path, metavar="FILE", help="The backbone's weights, as a local safetensors file."
 )
-model = click.option("--model", metavar="RUN|FILE", help="A run or a checkpoint.  [default: the latest run's best]")
+fast = click.option("--fast", is_flag=True, help="Reuse a frame's features until the picture changes.")
+ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster that shares these folders.")
+model = click.option(
+    "--model",
+    metavar="RUN|FILE|HUB_ID",
+    help="A run, a checkpoint, or a pretrained model's hub id or folder.  [default: the latest run's best]",
+)
 beam = click.option(
     "--beam",
     type=click.IntRange(1, 1000),
@@ -46,6 +53,12 @@ split = click.option("--split", metavar="NAME", help="train, val or test.  [defa
 per_clip = click.option(
     "--per-clip", type=Path, metavar="FILE", help="Also write each clip's caption and scores, as CSV."
 )
+narration = _together(
+    click.option("--style", type=click.Choice(list(STYLES)), help="A pretrained model's manner.  [default: short]"),
+    click.option("--prompt", metavar="TEXT", help="What to ask a pretrained model."),
+    click.option("--frames", type=int, metavar="N", help="How many frames a pretrained model sees.  [default: 1]"),
+)
+loading = _together(model, narration, weights, fast, device)
 decoding = _together(
     click.option("--fps", type=float, default=DEFAULT_FPS, show_default=True, help="Frames sampled each second."),
     click.option("--max-frames", type=int, metavar="N", help="Thin a longer clip evenly to N frames."),

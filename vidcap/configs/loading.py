@@ -32,17 +32,19 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in _PRESETS.glob("*.toml"))
 
 
-def load_config(source: PathLike = DEFAULT_PRESET, settings: Mapping[str, Any] | None = None) -> Config:
+def load_config(source: PathLike | Config = DEFAULT_PRESET, settings: Mapping[str, Any] | None = None) -> Config:
+    """`source` is a preset, a file or another Config."""
     given = checked(settings or {}, "--set")
-    path = _locate(str(source), Path())
-    values = _read(path, ()) | given
+    path = None if isinstance(source, Config) else _locate(str(source), Path())
+    values = (_read(path, ()) if path else flattened(asdict(source))) | given  # type: ignore[arg-type]
     nested: dict[str, Any] = {}
     for key, value in values.items():
         section, _, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = value
     config = msgspec.convert(nested, Config)
     _check_together(config, given, "--set")
-    _check_together(config, _own_settings(path), str(path))
+    if path:
+        _check_together(config, _own_settings(path), str(path))
     return config
 
 
@@ -81,7 +83,7 @@ def preset_text(name: str) -> str:
     """A preset with every setting that applies to it, as a file that `--config` accepts."""
     config = load_config(name)
     description = _parse(_locate(name, Path())).get("description", "")
-    lines = [f"description = {json.dumps(description)}", f'model = "{config.model}"']
+    lines = [f"description = {json.dumps(description)}", f'model = "{config.model}"', f"ensemble = {config.ensemble}"]
     for section, values in asdict(config).items():
         if isinstance(values, dict) and section not in _other_models(config):
             lines += ["", f"[{section}]", *(f"{key} = {json.dumps(value)}" for key, value in values.items())]
@@ -136,5 +138,7 @@ def _check_together(config: Config, settings: Mapping[str, Any], where: str) -> 
     for key in settings:
         if key.partition(".")[0] in _other_models(config):
             raise UsageError(f"{where}: {key} has no effect when the model is {config.model}.")
+    if config.decoder.kind == "transformer" and config.decoder.hidden % config.decoder.heads:
+        raise UsageError("decoder.hidden must be a multiple of decoder.heads.")
     if config.data.folds == 1 or config.data.fold >= max(config.data.folds, 1):
         raise UsageError("data.folds must be 0 or at least 2, and data.fold must be below it (folds count from 0).")

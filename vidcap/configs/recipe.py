@@ -1,15 +1,17 @@
 """How features were made. Features are comparable only within one recipe."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from vidcap.errors import UsageError
 
 DEFAULT_BACKBONE = "resnet50.a1_in1k"
 DEFAULT_FPS = 3.0
+FAST_REUSE = 30.0  # `--fast`; see Recipe.reuse
 DECODERS = ("auto", "decord", "pyav")
 
-Precision = Literal["float32", "float16"]
+Precision = Literal["float32", "float16", "int8"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """timm's evaluation transform for a set of weights."""
+    """The evaluation transform for a set of weights, in timm's terms."""
 
     size: tuple[int, int]  # height, width
     crop_pct: float
@@ -46,6 +48,7 @@ class Recipe:
     weights: str  # a digest of the tensors, whichever file they came from
     preprocessing: Preprocessing | None  # None for imported features
     precision: Precision
+    reuse: float = 0.0  # a frame within this many levels (of 255) of the last one computed takes that one's features
 
     @classmethod
     def unknown(cls, name: str, width: int) -> "Recipe":
@@ -59,13 +62,25 @@ class Recipe:
     def differences(self, other: "Recipe") -> list[str]:
         """Why `other`'s features cannot stand in for this recipe's.
 
-        Precision is left out: it changes only rounding, and a model trained on a GPU must work on a laptop.
+        The two float precisions differ only in rounding, and a model trained on a GPU must work on a laptop.
         """
-        ours, theirs = asdict(self), asdict(other)
-        return [name for name in ours if name != "precision" and ours[name] != theirs[name]]
+        ours, theirs = (asdict(recipe) | {"precision": recipe.precision == "int8"} for recipe in (self, other))
+        return [name for name in ours if ours[name] != theirs[name]]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What a store's key is made from. An option that is off is left out, so adding one renames no store."""
+        return {name: value for name, value in asdict(self).items() if name != "reuse" or value}
 
     def __str__(self) -> str:
         if self.imported:
             return f"imported '{self.backbone}', {self.weights}, of unknown recipe"
         cap = f", at most {self.sampling.max_frames} frames" if self.sampling.max_frames else ""
-        return f"{self.backbone} at {self.sampling.fps:g} fps{cap}, {self.precision}"
+        return f"{self.backbone} at {self.sampling.fps:g} fps{cap}, {self.precision}{', fast' if self.reuse else ''}"
+
+
+def recipe_differences(ours: Sequence[Recipe], theirs: Sequence[Recipe]) -> list[str]:
+    """As `Recipe.differences`, for features that may be fused from several."""
+    if len(ours) != len(theirs):
+        return ["number of backbones"]
+    return list(dict.fromkeys(name for one, other in zip(ours, theirs, strict=True) for name in one.differences(other)))

@@ -51,9 +51,16 @@ class MtleConfig:
 
 @dataclass(frozen=True)
 class DecoderConfig:
+    kind: Literal["lstm", "transformer"] = "lstm"
     hidden: Size = 256
     words: Size = 256
-    attention: Size = 128
+    attention: Size = 128  # the LSTM's
+    layers: Annotated[int, Meta(ge=1, le=100)] = 2  # the Transformer's
+    heads: Size = 4  # the Transformer's
+    # The LSTM's inputs are multiplied by these. At 1, the clip drowns the word, and grammar is slow to come.
+    word_gain: Amount = 1.0
+    value_gain: Amount = 1.0
+    neighbours: Annotated[int, Meta(ge=0, le=1000)] = 0  # also attend to the captions of this many similar clips
     tie_words: bool = True  # score the next word against the word table, in place of a matrix of its own
     dropout: Share = 0.3
 
@@ -66,12 +73,19 @@ class TrainConfig:
     captions_per_clip: Size = 5  # in one batch; they share a single pass through the encoder
     min_epoch_steps: Count = 60  # a small data set is repeated within an epoch to reach this
     feature_dropout: Share = 0.6
+    frame_dropout: Share = 0.0  # leave out each frame with this chance, but keep one
+    label_smoothing: Share = 0.0
+    average: Share = 0.0  # export a running mean of the weights, in which each step keeps this share; 0 is off
     optimizer: Literal["adam", "adadelta"] = "adam"
     encoder_rate: Amount = 1e-3
     decoder_rate: Amount = 2e-3
     schedule: Literal["cosine", "step", "constant"] = "cosine"
     cut_after: Count = 10  # the step schedule cuts both rates to a fifth after this epoch
     clip_norm: Amount = 2.0
+    critical_from: Count = 0  # from this epoch on, train on CIDEr-D itself; 0 is never
+    critical_samples: Annotated[int, Meta(ge=2, le=1000)] = 5  # for each clip
+    critical_rate: Amount = 1e-4
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto is bfloat16 on a GPU that has it
     tensorboard: bool = False
 
 
@@ -88,6 +102,7 @@ class SearchConfig:
 @dataclass(frozen=True)
 class Config:
     model: Literal["sibnet", "mtle"] = "sibnet"
+    ensemble: Annotated[int, Meta(ge=1, le=100)] = 1  # train this many such models, which choose each word together
     data: DataConfig = DataConfig()
     sibnet: SibNetConfig = SibNetConfig()
     mtle: MtleConfig = MtleConfig()

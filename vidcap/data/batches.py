@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from vidcap.configs.schema import Config
 from vidcap.data.examples import Example, FeatureReader
-from vidcap.data.frames import pad_frames, thin
+from vidcap.data.frames import drop, pad_frames, thin
+from vidcap.errors import UsageError
 from vidcap.text.stopwords import keywords
 from vidcap.text.tokens import words
 from vidcap.text.vocabulary import PAD, Vocabulary
@@ -17,32 +19,44 @@ Arrays = dict[str, np.ndarray]  # the fields of the models' Batch
 _Group = tuple[int, np.ndarray]  # a clip's number, and the numbers of some of its captions
 
 
+class Share(NamedTuple):
+    """One rank's part of a batch."""
+
+    arrays: Arrays
+    first: int  # where its captions start among the whole batch's
+    total: int
+
+
 @dataclass(frozen=True)
 class Batches:
     examples: Sequence[Example]
-    captions: list[list[list[int]]]  # clip, caption, word
-    keywords: dict[int, list[int]]  # the complement of each clip that has a single caption
-    farthest: Sequence[Sequence[int]] | None  # for each caption, the most distant one of its clip
+    sentences: list[list[list[str]]]  # clip, caption, word
+    captions: list[list[list[int]]]  # the same as numbers
+    vocabulary: Vocabulary
     read: FeatureReader
     config: Config
+    farthest: Sequence[Sequence[int]] | None = None  # for each caption, the most distant one of its clip
 
     @classmethod
     def of(
         cls,
         examples: Sequence[Example],
-        vocabulary: Vocabulary,
+        vocabulary: Vocabulary | None,
         read: FeatureReader,
         config: Config,
-        farthest: Sequence[Sequence[int]] | None = None,
+        grow: bool = False,
     ) -> "Batches":
-        most = config.data.max_words
-        captions = [[vocabulary.encode(words(text), most) for text in example.captions] for example in examples]
-        single = {
-            clip: vocabulary.encode(keywords(words(example.captions[0])), most)
-            for clip, example in enumerate(examples)
-            if len(example.captions) == 1
-        }
-        return cls(examples, captions, single, farthest, read, config)
+        """Without a `vocabulary`, one is made of these captions. With `grow`, their words are added to it."""
+        sentences = [[words(text) for text in example.captions] for example in examples]
+        if vocabulary is None or grow:
+            own = Vocabulary.build([text for clip in sentences for text in clip], config.data.min_word_count)
+            vocabulary = vocabulary.grown(own) if vocabulary else own
+        captions = [[vocabulary.encode(text, config.data.max_words) for text in clip] for clip in sentences]
+        return cls(examples, sentences, captions, vocabulary, read, config)
+
+    def by_clip(self) -> "Batches":
+        """Each clip once in a pass, for an objective that needs no captions."""
+        return replace(self, captions=[clip[:1] for clip in self.captions])
 
     @property
     def _steps_per_pass(self) -> int:
@@ -57,17 +71,30 @@ class Batches:
     def steps_per_epoch(self) -> int:
         return self._passes * self._steps_per_pass
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[Arrays]:
-        """Every caption once in random order, or several times if the data is small."""
+    def epoch(self, rng: np.random.Generator, rank: int = 0, ranks: int = 1) -> Iterator[Share]:
+        """Every caption once in random order, or several times if the data is small.
+
+        Every rank makes all the draws, so a batch is the same however many share it.
+        """
         for _ in range(self._passes):
             for groups in self._deal(rng):
-                arrays = self._collate(groups, rng.random(len(groups)))
-                yield arrays if self.config.complement == "none" else arrays | self._complements(groups, rng)
+                if len(groups) < ranks:
+                    raise UsageError(f"{ranks} ranks cannot share {len(groups)} clips. Raise train.batch_clips.")
+                phases = rng.random(len(groups))
+                seconds = self._complements(groups, rng)
+                seeds = rng.integers(2**62, size=len(groups)) if self.config.train.frame_dropout else None
+                own = slice(rank * len(groups) // ranks, (rank + 1) * len(groups) // ranks)
+                starts = np.cumsum([0, *(len(some) for _, some in groups)]).tolist()
+                arrays = self._collate(groups[own], phases[own], None if seeds is None else seeds[own])
+                if seconds:
+                    arrays["complements"] = _pad_words(seconds[starts[own.start] : starts[own.stop]])
+                    arrays["paired"] = np.array([len(self.captions[c]) > 1 for c, some in groups[own] for _ in some])
+                yield Share(arrays, starts[own.start], starts[-1])
 
     def for_validation(self) -> Iterator[Arrays]:
         """Every caption once, the same each time."""
         for groups in self._deal(np.random.default_rng(0)):
-            yield self._collate(groups, np.full(len(groups), 0.5))
+            yield self._collate(groups, np.full(len(groups), 0.5), None)
 
     def _deal(self, rng: np.random.Generator) -> Iterator[list[_Group]]:
         size = self.config.train.captions_per_clip
@@ -79,10 +106,12 @@ class Batches:
         for numbers in np.array_split(rng.permutation(len(groups)), self._steps_per_pass):
             yield [groups[number] for number in numbers]
 
-    def _collate(self, groups: list[_Group], phases: np.ndarray) -> Arrays:
+    def _collate(self, groups: list[_Group], phases: np.ndarray, seeds: np.ndarray | None) -> Arrays:
         clips = [self.read(self.examples[clip]) for clip, _ in groups]
-        most = self.config.data.max_frames
-        features, mask = pad_frames([c[thin(len(c), most, phase)] for c, phase in zip(clips, phases, strict=True)])
+        frames = [thin(len(c), self.config.data.max_frames, phase) for c, phase in zip(clips, phases, strict=True)]
+        if seeds is not None:
+            frames = [drop(own, self.config.train.frame_dropout, seed) for own, seed in zip(frames, seeds, strict=True)]
+        features, mask = pad_frames([clip[own] for clip, own in zip(clips, frames, strict=True)])
         return {
             "features": features,
             "mask": mask,
@@ -91,19 +120,17 @@ class Batches:
             "owners": np.repeat(np.arange(len(groups)), [len(some) for _, some in groups]),
         }
 
-    def _complements(self, groups: list[_Group], rng: np.random.Generator) -> Arrays:
-        pairs = [(clip, number) for clip, some in groups for number in some]
-        return {
-            "complements": _pad_words([self._complement(clip, number, rng) for clip, number in pairs]),
-            "paired": np.array([clip not in self.keywords for clip, _ in pairs]),
-        }
+    def _complements(self, groups: list[_Group], rng: np.random.Generator) -> list[list[int]]:
+        if self.config.complement == "none":
+            return []
+        return [self._complement(clip, number, rng) for clip, some in groups for number in some]
 
     def _complement(self, clip: int, number: int, rng: np.random.Generator) -> list[int]:
         captions = self.captions[clip]
         if self.config.complement == "same":
             return captions[number]
-        if clip in self.keywords:
-            return self.keywords[clip]
+        if len(captions) == 1:
+            return self.vocabulary.encode(keywords(self.sentences[clip][0]), self.config.data.max_words)
         if self.config.complement == "random":
             return captions[(number + rng.integers(1, len(captions))) % len(captions)]
         assert self.farthest is not None

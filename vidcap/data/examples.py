@@ -1,11 +1,11 @@
 """A captioned clip whose features are in the store, and reading those features."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from vidcap.data.frames import segment
+from vidcap.data.frames import nearest, segment
 from vidcap.data.store import Features, FeatureStore
 
 _CACHE_BYTES = 1 << 30
@@ -29,8 +29,8 @@ class FeatureReader:
     Epochs visit clips in random order, so evicting would gain nothing.
     """
 
-    def __init__(self, store: FeatureStore) -> None:
-        self.store = store
+    def __init__(self, stores: Sequence[FeatureStore]) -> None:
+        self.stores = stores
         self._kept: dict[tuple[str, float | None, float | None], np.ndarray] = {}
         self._room = _CACHE_BYTES
 
@@ -46,10 +46,23 @@ class FeatureReader:
         return vectors
 
     def read(self, example: Example) -> Features:
-        if example.start is None or example.end is None:
-            return self.store.read(example.digest)
-        start, end = example.start, example.end
-        return self.store.read(example.digest, lambda times: segment(times, start, end))
+        return fuse([_read(store, example) for store in self.stores])
+
+
+def fuse(parts: Sequence[Features]) -> Features:
+    """The first part's frames, each followed by the features that the other parts have nearest in time."""
+    first, *others = parts
+    if not others:
+        return first
+    columns = [first.vectors, *(other.vectors[nearest(other.times, first.times)] for other in others)]
+    return Features(np.concatenate(columns, 1), first.times, first.decoder)
+
+
+def _read(store: FeatureStore, example: Example) -> Features:
+    if example.start is None or example.end is None:
+        return store.read(example.digest)
+    start, end = example.start, example.end
+    return store.read(example.digest, lambda times: segment(times, start, end))
 
 
 @dataclass(frozen=True)

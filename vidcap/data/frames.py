@@ -16,6 +16,12 @@ def thin(total: int, most: int, phase: float = 0.5) -> np.ndarray:
     )
 
 
+def drop(frames: np.ndarray, chance: float, seed: int) -> np.ndarray:
+    """Leave out each frame with that chance, but keep one."""
+    luck = np.random.default_rng(seed).random(len(frames))
+    return frames[luck >= min(chance, luck.max())]
+
+
 def interleave(total: int, span: int, most_views: int) -> list[np.ndarray]:
     """Deal a long clip's frames into views of at most `span`, each running from its start to its end.
 
@@ -31,8 +37,13 @@ def segment(times: np.ndarray, start: float, end: float) -> slice:
     first, last = np.searchsorted(times, [start - 1e-6, end - 1e-6])
     if first < last:
         return slice(first, last)
-    nearest = int(np.abs(times - (start + end) / 2).argmin())
-    return slice(nearest, nearest + 1)
+    (frame,) = nearest(times, np.array([(start + end) / 2]))
+    return slice(frame, frame + 1)
+
+
+def nearest(times: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each wanted time, the number of the closest among rising `times`. A tie goes to the earlier."""
+    return np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
 
 
 def pad_frames(clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,7 @@ class Features:
 class FeatureStore:
     def __init__(self, root: Path, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.key = key_of(recipe, FORMAT)
+        self.key = key_of(recipe.identity, FORMAT)
         self.folder = root / self.key
 
     @classmethod

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vidcap.errors import VideoError
 from vidcap.extractors.pyav.probe import Probe
-from vidcap.extractors.sampling import Frame, on_screen
+from vidcap.extractors.sampling import Frame
 
 # decord returns all samples in one array, and shows no sign of life until then.
 _MOST_SAMPLED_PIXELS = 100_000_000
@@ -28,8 +28,7 @@ def objection(probe: Probe, times: list[Fraction]) -> str | None:
 def read(path: Path, probe: Probe, times: list[Fraction]) -> Iterator[Frame]:
     import decord
 
-    numbered = ((probe.seconds(stamp), number) for number, stamp in enumerate(probe.stamps))
-    numbers = [number for _, number in on_screen(numbered, times)]
+    numbers = probe.numbers(times).tolist()
     try:
         # By descriptor, since decord takes only UTF-8 names. The reader is not kept: an idle one goes on decoding.
         with path.open("rb") as file:

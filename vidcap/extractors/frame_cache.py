@@ -2,14 +2,14 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from vidcap.errors import DamagedEntry
 from vidcap.extractors.images import from_png, to_png
-from vidcap.extractors.sampling import Beat, Frame
+from vidcap.extractors.sampling import Beat, Frame, Sampled
 from vidcap.files import dump_record, parse_record, replacing, writing
 
 FORMAT = 1
@@ -19,15 +19,16 @@ FORMAT = 1
 class Index:
     decoder: str
     times: list[float]
+    seconds: float = 0  # the video's length
 
 
-def write(path: Path, decoder: str, frames: Iterable[Frame]) -> None:
+def write(path: Path, sampled: Sampled) -> None:
     times: list[float] = []
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for frame in frames:
+        for frame in sampled.frames:
             archive.writestr(_name(len(times)), to_png(frame.rgb))
             times.append(frame.time)
-        archive.writestr("index.json", dump_record(Index(decoder, times), FORMAT))
+        archive.writestr("index.json", dump_record(Index(sampled.decoder, times, sampled.seconds), FORMAT))
 
 
 def is_sound(path: Path, beat: Beat = lambda: None) -> bool:
@@ -40,10 +41,10 @@ def is_sound(path: Path, beat: Beat = lambda: None) -> bool:
     return True
 
 
-def read(path: Path) -> tuple[str, Iterator[Frame]]:
-    """The decoder that made the entry, and its frames."""
+def read(path: Path) -> Sampled:
     with _open(path) as (_, index):
-        return index.decoder, (Frame(time, from_png(png)) for time, png in _pngs(path))
+        frames = (Frame(time, from_png(png)) for time, png in _pngs(path))
+        return Sampled(index.decoder, frames, index.seconds or index.times[-1])
 
 
 def export(path: Path, folder: Path) -> None:

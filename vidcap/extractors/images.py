@@ -18,6 +18,12 @@ def to_png(rgb: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
+def to_jpeg(rgb: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "JPEG", quality=80)
+    return buffer.getvalue()
+
+
 def from_png(content: bytes) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(content), formats=["PNG"]))
 
@@ -44,6 +50,10 @@ def fit(rgb: np.ndarray, how: Preprocessing) -> np.ndarray:
     Doing it in the decoding workers keeps it off the backbone's thread and keeps large frames out of the pipe.
     """
     height, width = how.size
+    if how.crop_mode == "within":  # not timm's: the whole frame in its own shape, and never enlarged
+        whole = Image.fromarray(rgb)
+        whole.thumbnail((width, height), Image.Resampling[how.interpolation.upper()])
+        return np.asarray(whole)
     size = _resized(rgb.shape[1], rgb.shape[0], how)
     image = Image.fromarray(rgb).resize(size, Image.Resampling[how.interpolation.upper()])
     fill = tuple(round(255 * level) for level in how.mean) if how.crop_mode == "border" else 0

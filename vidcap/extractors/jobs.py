@@ -9,26 +9,38 @@ from vidcap.configs.recipe import Preprocessing, Sampling
 
 
 @dataclass(frozen=True)
+class Form:
+    """How frames are to be delivered."""
+
+    preprocessing: Preprocessing
+    chunk_size: int = 1
+    reuse: float = 0  # see Recipe
+    also: tuple[Preprocessing, ...] = ()  # further forms of each frame, from the same decoding
+
+
+@dataclass(frozen=True)
 class Job:
-    """Without `preprocessing`, fill the frame cache. With it, stream chunks, from that cache if it is there."""
+    """Without a `form`, fill the frame cache. With one, stream chunks, from that cache if it is there."""
 
     video: Path
     cached_frames: Path
     sampling: Sampling
     decoder: str
-    preprocessing: Preprocessing | None = None
-    chunk_size: int = 1
+    form: Form | None = None
 
 
 @dataclass(frozen=True)
 class Chunk:
     times: list[float]
-    pixels: np.ndarray  # (frames, height, width, 3) uint8
+    fresh: list[bool]  # false for a frame that is left out of `pixels`, as it is much like the last one sent
+    pixels: list[np.ndarray]  # each (height, width, 3) uint8
+    also: list[tuple[np.ndarray, ...]]  # for each of those
 
 
 @dataclass(frozen=True)
 class Done:
     decoder: str
+    seconds: float = 0  # the video's length
 
 
 @dataclass(frozen=True)

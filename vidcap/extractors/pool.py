@@ -16,12 +16,6 @@ from vidcap.extractors.jobs import Chunk, Event, Failed, Job
 _START_SECONDS = 60  # imports on a busy machine are not a stall
 
 
-def default_workers(share: float = 1) -> int:
-    """That share of the cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(16, int(cores * share)))
-
-
 class _Process:
     """One worker. Not `multiprocessing.Process`, which would re-import the user's script, and torch with it."""
 
@@ -76,7 +70,7 @@ class _Pool:
     """A thread a worker hands out jobs and collects events, so decoding goes on while the caller computes."""
 
     def __init__(self, jobs: Sequence[Job], workers: int) -> None:
-        self.events: queue.Queue[tuple[Job, Event] | Exception] = queue.Queue(maxsize=2 * workers)
+        self.events: queue.Queue[tuple[Job, Event] | Exception] = queue.Queue(maxsize=4 * workers)
         self._jobs = deque(jobs)
         self._stopping = False
         self._processes = [_Process() for _ in range(workers)]

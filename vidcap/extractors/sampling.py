@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,12 @@ Beat = Callable[[], None]  # called often during long work, to show that the dec
 class Frame:
     time: float  # the sampling instant, in seconds from the first frame
     rgb: np.ndarray  # (height, width, 3) uint8: upright, with square pixels
+
+
+class Sampled(NamedTuple):
+    decoder: str
+    frames: Iterator[Frame]
+    seconds: float  # the video's length
 
 
 def thinned(total: int, most: int | None) -> list[int]:

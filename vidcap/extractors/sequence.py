@@ -1,13 +1,13 @@
 """A folder of numbered images, read as a clip whose images are its samples."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from vidcap.configs.recipe import Sampling
 from vidcap.errors import VideoError
 from vidcap.extractors.images import read_image
-from vidcap.extractors.sampling import Frame, thinned
+from vidcap.extractors.sampling import Frame, Sampled, thinned
 
 _NUMBERED = re.compile(r"([^.].*?|)(\d+)\.(?:png|jpe?g|bmp|webp|tiff?)", re.IGNORECASE)
 
@@ -22,9 +22,9 @@ def numbered_images(files: Iterable[Path]) -> list[Path]:
     return sorted(found, key=lambda file: int(found[file][2]))
 
 
-def read(folder: Path, sampling: Sampling) -> Iterator[Frame]:
+def read(folder: Path, sampling: Sampling) -> Sampled:
     images = numbered_images(folder.iterdir())
     if not images:
         raise VideoError("this folder holds no series of numbered images.")
-    for number in thinned(len(images), sampling.max_frames):
-        yield Frame(number / sampling.fps, read_image(images[number]))
+    frames = (Frame(n / sampling.fps, read_image(images[n])) for n in thinned(len(images), sampling.max_frames))
+    return Sampled("images", frames, len(images) / sampling.fps)

@@ -1,6 +1,5 @@
 """Choose a decoder for a file and sample its frames."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from vidcap.configs.recipe import Sampling
@@ -8,20 +7,18 @@ from vidcap.errors import VideoError
 from vidcap.extractors import decord, sequence
 from vidcap.extractors.pyav.probe import probe
 from vidcap.extractors.pyav.read import read
-from vidcap.extractors.sampling import Beat, Frame, instants
+from vidcap.extractors.sampling import Beat, Sampled, instants
 
 
-def sample_video(
-    path: Path, sampling: Sampling, decoder: str = "auto", beat: Beat = lambda: None
-) -> tuple[str, Iterator[Frame]]:
-    """The name of the decoder chosen, and the frame on screen at each sampling instant."""
+def sample_video(path: Path, sampling: Sampling, decoder: str = "auto", beat: Beat = lambda: None) -> Sampled:
+    """The frame on screen at each sampling instant."""
     if path.is_dir():
-        return "images", sequence.read(path, sampling)
+        return sequence.read(path, sampling)
     found = probe(path, beat)
     times = instants(found.duration, sampling)
     objection = decord.objection(found, times)
     if decoder == "decord" and objection:
         raise VideoError(f"decord is refused: {objection}. Use `--decoder auto`.")
     if decoder == "pyav" or objection:
-        return "pyav", read(path, found, times, beat)
-    return "decord", decord.read(path, found, times)
+        return Sampled("pyav", read(path, found, times, beat), found.length)
+    return Sampled("decord", decord.read(path, found, times), found.length)

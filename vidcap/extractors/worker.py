@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from itertools import islice
 from multiprocessing.connection import Connection
 
-import numpy as np
-
 from vidcap.errors import VidcapError, VideoError
 from vidcap.extractors import frame_cache
 from vidcap.extractors.images import fit
-from vidcap.extractors.jobs import Chunk, Done, Failed, Job
+from vidcap.extractors.jobs import Chunk, Done, Failed, Form, Job
+from vidcap.extractors.reuse import mark_fresh
 from vidcap.extractors.sampling import Frame
 from vidcap.extractors.video import sample_video
 
@@ -29,7 +28,7 @@ class _Worker:
         while True:
             job = self._parent.recv()
             try:
-                self._parent.send(Done(self._run(job)))
+                self._parent.send(self._run(job))
             except VideoError as error:
                 self._parent.send(Failed(str(error)))
             except VidcapError as error:  # not this video's fault (a full disk, say): the parent stops
@@ -37,19 +36,28 @@ class _Worker:
             except Exception as error:
                 self._parent.send(Failed(f"it could not be decoded ({type(error).__name__}: {error})."))
 
-    def _run(self, job: Job) -> str:
-        if job.preprocessing and frame_cache.is_sound(job.cached_frames, self._beat):
-            decoder, frames = frame_cache.read(job.cached_frames)
+    def _run(self, job: Job) -> Done:
+        if job.form and frame_cache.is_sound(job.cached_frames, self._beat):
+            sampled = frame_cache.read(job.cached_frames)
         else:
-            decoder, frames = sample_video(job.video, job.sampling, job.decoder, self._beat)
-        frames = self._beating(frames)
-        if job.preprocessing is None:
-            frame_cache.write(job.cached_frames, decoder, frames)
-            return decoder
-        fitted = ((frame.time, fit(frame.rgb, job.preprocessing)) for frame in frames)
-        while chunk := list(islice(fitted, job.chunk_size)):
-            self._parent.send(Chunk([at for at, _ in chunk], np.stack([pixels for _, pixels in chunk])))
-        return decoder
+            sampled = sample_video(job.video, job.sampling, job.decoder, self._beat)
+        frames = self._beating(sampled.frames)
+        if job.form is None:
+            frame_cache.write(job.cached_frames, sampled._replace(frames=frames))
+        else:
+            self._send(frames, job.form)
+        return Done(sampled.decoder, sampled.seconds)
+
+    def _send(self, frames: Iterator[Frame], form: Form) -> None:
+        forms = form.preprocessing, *form.also
+        fitted = (
+            (frame.time, [fit(frame.rgb, each) for each in forms] if fresh else [])
+            for frame, fresh in mark_fresh(frames, form.reuse)
+        )
+        while chunk := dict(islice(fitted, form.chunk_size)):
+            sent = [each for each in chunk.values() if each]
+            fresh = [bool(each) for each in chunk.values()]
+            self._parent.send(Chunk(list(chunk), fresh, [each[0] for each in sent], [(*each[1:],) for each in sent]))
 
     def _beating(self, frames: Iterator[Frame]) -> Iterator[Frame]:
         for frame in frames:

@@ -8,7 +8,12 @@ from torch import Tensor, nn
 
 from vidcap.configs.schema import Config
 from vidcap.models.decoder import Decoder
+from vidcap.models.lstm import LstmDecoder
+from vidcap.models.recall import Recall
 from vidcap.models.tensors import Batch, Memory, masked_mean
+from vidcap.models.transformer import TransformerDecoder
+
+DECODERS = {"lstm": LstmDecoder, "transformer": TransformerDecoder}
 
 
 class Captioner(nn.Module, ABC):
@@ -16,6 +21,7 @@ class Captioner(nn.Module, ABC):
 
     decoder: Decoder
     loss_weights: dict[str, float]
+    widths: tuple[int, int]  # of the memory's keys and values
     feature_mean: Tensor
     feature_scale: Tensor
 
@@ -24,6 +30,13 @@ class Captioner(nn.Module, ABC):
         self.register_buffer("feature_mean", torch.zeros(feature_width))
         self.register_buffer("feature_scale", torch.ones(feature_width))
         self.feature_dropout = nn.Dropout(config.train.feature_dropout)
+        self.smoothing = config.train.label_smoothing
+        self.recall: Recall | None = None
+
+    @property
+    def members(self) -> list["Captioner"]:
+        """The models that learn on their own: just this one, unless it is an ensemble."""
+        return [self]
 
     @abstractmethod
     def encode(self, features: Tensor, mask: Tensor) -> Memory:
@@ -37,6 +50,16 @@ class Captioner(nn.Module, ABC):
         """One vector a clip, (B, any width)."""
         return masked_mean(memory.values, memory.mask)
 
+    def embed_captions(self, captions: Tensor) -> Tensor | None:
+        """Unit vectors in the space of `embed`, if the model has learned a joint one."""
+        return None
+
+    def recalled(self, memory: Memory, features: Tensor, clips: Tensor | None = None) -> Memory:
+        """The memory with any retrieved captions after its frames. `clips` are the numbers of training clips."""
+        if self.recall is None:
+            return memory
+        return self.recall(memory, self.standardise(masked_mean(features, memory.mask)), clips)
+
     def drop_training_parts(self) -> None:
         """Forget the parts that an exported model leaves out."""
 
@@ -47,7 +70,7 @@ class Captioner(nn.Module, ABC):
         return (features - self.feature_mean) / self.feature_scale
 
     def decoder_parameters(self) -> list[nn.Parameter]:
-        return [p for part in self.children() if isinstance(part, Decoder) for p in part.parameters()]
+        return [p for part in self.modules() if isinstance(part, Decoder) for p in part.parameters()]
 
     def parameter_counts(self) -> dict[str, int]:
         counts = {name: sum(p.numel() for p in part.parameters()) for name, part in self.named_children()}
@@ -59,6 +82,8 @@ class Captioner(nn.Module, ABC):
             for parameter in module.parameters(recurse=False):
                 if isinstance(module, nn.Embedding):
                     nn.init.normal_(parameter, std=module.embedding_dim**-0.5)
+                elif isinstance(module, nn.LayerNorm):
+                    module.reset_parameters()
                 elif parameter.dim() > 1:
                     nn.init.xavier_uniform_(parameter)
                 else:

@@ -1,11 +1,12 @@
 """MTLE (Nina, Garcia, Clouse and Yilmaz): one encoder serves two decoders that say different sentences."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from vidcap.configs.schema import Config
-from vidcap.models.captioner import Captioner
-from vidcap.models.decoder import Decoder
+from vidcap.models.captioner import DECODERS, Captioner
 from vidcap.models.temporal import Recurrent
 from vidcap.models.tensors import Batch, Memory
 
@@ -19,10 +20,10 @@ class Mtle(Captioner):
         width = own.projection + 2 * own.bilstm
         self.projection = nn.Linear(feature_width, own.projection)
         self.bilstm = Recurrent("bilstm", own.projection, 2 * own.bilstm) if own.bilstm else None
-        self.decoder = Decoder(config.decoder, width, width, vocabulary_size)
-        self.second_decoder = (
-            None if own.complement == "none" else Decoder(config.decoder, width, width, vocabulary_size)
-        )
+        self.widths = width, width
+        decoder = partial(DECODERS[config.decoder.kind], config.decoder, width, width, vocabulary_size)
+        self.decoder = decoder()
+        self.second_decoder = None if own.complement == "none" else decoder()
         self.loss_weights = {"decoder": 1.0, "complement": 1.0, "agreement": own.agreement_weight}  # eq. 7
 
     def encode(self, features: Tensor, mask: Tensor) -> Memory:
@@ -36,11 +37,11 @@ class Mtle(Captioner):
         self.second_decoder = None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        memory = self.encode(batch.features, batch.mask)
+        memory = self.recalled(self.encode(batch.features, batch.mask), batch.features, batch.clips)
         first = self.decoder(memory, batch.captions, batch.owners)
-        sums = {"decoder": first.loss()}
+        sums = {"decoder": first.loss(self.smoothing)}
         if self.second_decoder and batch.complements is not None and batch.paired is not None:
-            sums["complement"] = self.second_decoder(memory, batch.complements, batch.owners).loss()
+            sums["complement"] = self.second_decoder(memory, batch.complements, batch.owners).loss(self.smoothing)
             sums["agreement"] = first.logits.new_zeros(())
             if self.loss_weights["agreement"] and batch.paired.any():
                 # Two sentences cannot be compared word by word, so both decoders read the reference.

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from vidcap.configs.schema import SearchConfig
-from vidcap.models.decoder import Decoder
+from vidcap.models.decoder import Decoder, State
 from vidcap.models.tensors import Memory
 from vidcap.text.vocabulary import END, PAD, START, UNKNOWN
 
+UNSAID = [PAD, START, UNKNOWN]
 _NEVER = float("-inf")
 _LEAST_END_ODDS = 0.3  # against the likeliest word, for a sample to be allowed to end
 
@@ -24,15 +25,15 @@ def beam_search(decoder: Decoder, memory: Memory, config: SearchConfig, max_word
     clips, beam, device = len(memory.mask), config.beam, memory.mask.device
     best: list[tuple[float, list[int]]] = [(_NEVER, [])] * clips
     active = torch.arange(clips, device=device)
-    context, (hidden, cell) = decoder.begin(memory, active.repeat_interleave(beam))
+    context, state = decoder.begin(memory, active.repeat_interleave(beam))
     said = torch.full((clips * beam, 1), START, device=device)
     scores = torch.full((clips, beam), _NEVER, device=device)
     scores[:, 0] = 0
     ended = torch.zeros_like(active)
 
     for length in range(1, max_words + 2):
-        (hidden, cell), _ = decoder.step(decoder.read(said[:, -1]), (hidden, cell), context)
-        following = _forbid(decoder.logits(hidden).log_softmax(-1), said, config.no_repeat, max_words)
+        logits, state = decoder.predict(said[:, -1], state, context)
+        following = _forbid(logits.log_softmax(-1), said, config.no_repeat, max_words)
         size = following.shape[1]
         scores, chosen = (scores.view(-1, 1) + following).view(len(active), -1).topk(beam)
         rows = (chosen // size + beam * torch.arange(len(active), device=device)[:, None]).flatten()
@@ -55,7 +56,7 @@ def beam_search(decoder: Decoder, memory: Memory, config: SearchConfig, max_word
             context, said, rows = context.select(kept), said[kept], rows[kept]
         if not len(active):
             break
-        hidden, cell = hidden[rows], cell[rows]
+        state = _select(state, rows)
     return [words for _, words in best]
 
 
@@ -68,30 +69,55 @@ def sample(decoder: Decoder, memory: Memory, config: SearchConfig, max_words: in
     each, device = config.samples, memory.mask.device
     luck = torch.rand(max_words + 1, each, generator=torch.Generator().manual_seed(0)).to(device)
     rows = torch.arange(len(memory.mask) * each, device=device)
-    context, (hidden, cell) = decoder.begin(memory, rows // each)
+    context, state = decoder.begin(memory, rows // each)
     said = torch.full((len(rows), 1), START, device=device)
     sentences: list[list[int]] = [[]] * len(rows)
     for numbers in luck:
-        (hidden, cell), _ = decoder.step(decoder.read(said[:, -1]), (hidden, cell), context)
-        following = _forbid(decoder.logits(hidden), said, config.no_repeat, max_words)
+        logits, state = decoder.predict(said[:, -1], state, context)
+        following = _forbid(logits, said, config.no_repeat, max_words)
         # Consensus would favour the rare sample that stops at "a man is talking about": it disagrees with none.
         following[following[:, END] < following.amax(1) + math.log(_LEAST_END_ODDS), END] = _NEVER
-        bounds = (following / config.temperature).softmax(-1).cumsum(-1)
-        words = torch.searchsorted(bounds, (1 - numbers[rows % each, None]) * bounds[:, -1:])
+        words = _draw(following / config.temperature, numbers[rows % each])
         going = words[:, 0] != END
         for row, sentence in zip(rows[~going].tolist(), said[~going, 1:].tolist(), strict=True):
             sentences[row] = sentence
         if not going.any():
             break
         said = torch.cat([said, words], 1)[going]
-        rows, hidden, cell, context = rows[going], hidden[going], cell[going], context.select(going)
+        rows, state, context = rows[going], _select(state, going), context.select(going)
     return [sentences[at : at + each] for at in range(0, len(sentences), each)]
+
+
+@torch.no_grad()
+def explore(decoder: Decoder, memory: Memory, owners: Tensor, max_words: int) -> Tensor:
+    """A caption drawn freely about each clip in `owners`, as in a Batch. One that runs too long gets no END."""
+    context, state = decoder.begin(memory, owners)
+    said = owners.new_full((len(owners), max_words + 1), PAD)
+    rows, words = torch.arange(len(owners), device=owners.device), torch.full_like(owners, START)
+    for place in range(max_words + 1):
+        logits, state = decoder.predict(words, state, context)
+        logits[:, UNSAID] = _NEVER
+        said[rows, place] = words = _draw(logits, torch.rand(len(rows), device=owners.device))[:, 0]
+        if not (going := words != END).any():
+            break
+        rows, words, state, context = rows[going], words[going], _select(state, going), context.select(going)
+    return said[:, : place + 1]
+
+
+def _draw(logits: Tensor, luck: Tensor) -> Tensor:
+    """(N, V), and a number in [0, 1) for each row -> (N, 1)."""
+    bounds = logits.float().softmax(-1).cumsum(-1)
+    return torch.searchsorted(bounds, (1 - luck[:, None]) * bounds[:, -1:]).clamp(max=logits.shape[1] - 1)
+
+
+def _select(state: State, rows: Tensor) -> State:
+    return tuple(part[rows] for part in state)
 
 
 def _forbid(following: Tensor, said: Tensor, no_repeat: int, max_words: int) -> Tensor:
     """Rule out special tokens, an empty or over-long sentence, and loops. (rows, V), (rows, 1 + words so far)."""
     count = said.shape[1] - 1
-    following[:, [PAD, START, UNKNOWN]] = _NEVER
+    following[:, UNSAID] = _NEVER
     if count == 0:
         following[:, END] = _NEVER
     if count == max_words:

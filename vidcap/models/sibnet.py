@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from vidcap.configs.schema import Config, SibNetConfig
-from vidcap.models.captioner import Captioner
-from vidcap.models.decoder import Decoder
+from vidcap.models.captioner import DECODERS, Captioner
 from vidcap.models.joint import JointEmbedding, ranking_loss
 from vidcap.models.temporal import DenseBlock, PlainBlock, Recurrent, TemporalConv
 from vidcap.models.tensors import Batch, Memory, masked_mean
@@ -64,7 +63,8 @@ class SibNet(Captioner):
         self.content = Branch(own, width, own.content_depth, *_CONTENT)
         self.semantic = Branch(own, width, own.semantic_depth, *_SEMANTIC) if own.semantic_depth else None
         key_width = (self.semantic or self.content).width
-        self.decoder = Decoder(config.decoder, key_width, self.content.width, vocabulary_size)
+        self.widths = key_width, self.content.width
+        self.decoder = DECODERS[config.decoder.kind](config.decoder, *self.widths, vocabulary_size)
         self.autoencoder = Reconstruction(self.content.width, feature_width) if own.content_weight else None
         self.joint = JointEmbedding(key_width, vocabulary_size, own.joint) if own.semantic_weight else None
         self.margin = own.margin
@@ -79,16 +79,21 @@ class SibNet(Captioner):
     def embed(self, memory: Memory) -> Tensor:
         return self.joint.videos(memory.keys, memory.mask) if self.joint else super().embed(memory)
 
+    def embed_captions(self, captions: Tensor) -> Tensor | None:
+        return self.joint.captions(captions) if self.joint else None
+
     def drop_training_parts(self) -> None:
         self.autoencoder = None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         memory = self.encode(batch.features, batch.mask)
-        terms = {"decoder": self.decoder(memory, batch.captions, batch.owners).loss() / len(batch.captions)}
+        reading = self.decoder(self.recalled(memory, batch.features, batch.clips), batch.captions, batch.owners)
+        terms = {"decoder": reading.loss(self.smoothing) / len(batch.captions)}
         if self.autoencoder:  # eq. 1
             error = torch.square(self.autoencoder(memory.values, batch.mask) - self.standardise(batch.features))
             terms["content"] = masked_mean(error.mean(-1, keepdim=True), batch.mask)[batch.owners].mean()
         if self.joint:
-            videos, captions = self.embed(memory)[batch.owners], self.joint.captions(batch.captions)
-            terms["semantic"] = ranking_loss(videos, captions, batch.clips[batch.owners], self.margin)
+            pairs = self.embed(memory)[batch.owners], self.joint.captions(batch.captions), batch.clips[batch.owners]
+            videos, captions, clips = map(batch.gather, pairs) if batch.gather else pairs  # negatives from all ranks
+            terms["semantic"] = ranking_loss(videos, captions, clips, self.margin)
         return terms

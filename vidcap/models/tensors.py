@@ -1,5 +1,6 @@
 """What goes into a model, and what passes from its encoder to its decoder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ class Batch:
     owners: Tensor  # (N,) each caption's row
     complements: Tensor | None = None  # (N, L') a second sentence for each caption
     paired: Tensor | None = None  # (N,) false where the clip has one caption, and the complement is its keywords
+    gather: Callable[[Tensor], Tensor] | None = None  # if ranks share a batch: a row a caption -> all ranks' rows
 
 
 def masked_mean(rows: Tensor, mask: Tensor) -> Tensor:

@@ -38,7 +38,9 @@ def report_notes(sheets: Sequence[Sheet]) -> None:
         log.info("And %d more such notes.", len(notes) - 10)
 
 
-def find_sheets(roots: set[Path], folders: set[Path], index: ClipIndex, options: ReadOptions) -> list[Sheet]:
+def find_sheets(
+    roots: set[Path], folders: set[Path], index: ClipIndex, options: ReadOptions, needed: bool = True
+) -> list[Sheet]:
     """The files that speak of these clips: in their `folders` or, for clips with none there, just above `roots`."""
     inside = _files_in(folders | {root / name for root in roots for name in _USUAL_FOLDERS})
     outside = sorted(set(_files_in({root.parent / name for root in roots for name in _USUAL_FOLDERS})) - set(inside))
@@ -68,7 +70,7 @@ def find_sheets(roots: set[Path], folders: set[Path], index: ClipIndex, options:
             chosen.append(sheet)
             captioned_by |= dict.fromkeys(clips, sheet)
 
-    if not captioned_by:
+    if needed and not captioned_by:
         unrelated = [str(path) for path in readable if path not in problems]
         reasons = [
             *list(problems.values())[:5],
@@ -76,7 +78,8 @@ def find_sheets(roots: set[Path], folders: set[Path], index: ClipIndex, options:
         ]
         raise VidcapError(
             "\n".join([f"No captions were found in or beside {some(sorted(map(str, roots)))}.", *reasons])
-            + "\nPut a captions.csv with the columns video,caption there, or name a file with `--captions`."
+            + "\nPut a captions.csv with the columns video,caption there, "
+            + "name a file with `--captions`, or have `vidcap label` write one."
         )
     for path, problem in problems.items():
         if path not in outer:

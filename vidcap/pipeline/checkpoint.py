@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -32,8 +33,16 @@ class Description:
     no_repeat: int  # search.no_repeat, raised if the training captions themselves repeat such runs
     weights_file: str | None = None  # where the backbone's weights were, if not on the hub
     history: list[Epoch] = field(default_factory=list)
+    fused: tuple[Recipe, ...] = ()  # further features, joined to those of `recipe`
+    recalled: int = 0  # how many training clips decoder.neighbours are found among
+    labelled_by: tuple[str, ...] = ()  # the models that wrote some of the training captions
+    origin: str | None = None  # the digest of the checkpoint that it was fine-tuned from
 
     @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        return self.recipe, *self.fused
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.words)
 
@@ -43,14 +52,14 @@ class Description:
         return own if beam is None else replace(own, beam=beam, samples=0)
 
     def build(self) -> Captioner:
-        return build_model(self.config, self.feature_width, len(self.vocabulary))
+        return build_model(self.config, self.feature_width, len(self.vocabulary), self.recalled)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     description: Description
-    tensors: Tensors  # model.*, and optimizer.* if training can resume from it
+    tensors: Tensors  # model.*, and optimizer.* and any average.* if training can resume from it
     digest: str
 
     def part(self, name: str) -> Tensors:
@@ -63,7 +72,7 @@ class Checkpoint:
         with torch.random.fork_rng([]):
             model = self.description.build()
         model.drop_training_parts()
-        weights = self.part("model")
+        weights = self.part("average") or self.part("model")
         try:
             model.load_state_dict({key: weights[key] for key in model.state_dict()})
         except (KeyError, RuntimeError) as error:

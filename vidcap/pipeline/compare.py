@@ -9,7 +9,9 @@ import numpy as np
 
 from vidcap.data.splits import SPLITS
 from vidcap.errors import count
+from vidcap.pipeline.checkpoint import read_checkpoint
 from vidcap.pipeline.evaluate import Evaluation, evaluate
+from vidcap.pipeline.feedback import Rating, ratings
 from vidcap.pipeline.groups import group_runs
 from vidcap.pipeline.runs import Run
 from vidcap.pipeline.workdir import Workdir
@@ -38,6 +40,8 @@ def compare(runs: Sequence[Run], split: str | None, beam: int | None, device: st
 
     counts = [group[0].record().parameters for group in groups.values()]
     parts = list(dict.fromkeys(part for each in counts for part in each))
+    given = ratings(workdir)
+    rated = {run: _scores_given(run, given) for run in runs}
     first = next(iter(groups.values()))
     rows: list[list[Cell]] = []
     for (label, group), parameters in zip(groups.items(), counts, strict=True):
@@ -49,16 +53,34 @@ def compare(runs: Sequence[Run], split: str | None, beam: int | None, device: st
             None if group is first else _difference(group, first, evaluations),
             _spread([result.distinct for result in results]),
             _spread([result.copied for result in results]),
+            *([_rating(group, rated)] if any(rated.values()) else []),
             *(parameters.get(part) for part in parts),
             sum(parameters.values()),
         ])  # fmt: skip
-    headers = ["Run", "Runs", *METRICS.values(), "CIDEr vs first", "Distinct", "Copied %", *parts, "Parameters"]
+    headers = ["Run", "Runs", *METRICS.values(), "CIDEr vs first", "Distinct", "Copied %"]
+    headers += [*(["Rating"] if any(rated.values()) else []), *parts, "Parameters"]
     clips = len({clip for result in evaluations.values() for clip in result.per_clip})
     note = (
         f"Split {split}, {count(clips, 'clip')}. Mean ± standard deviation over seeds or folds. "
         "[low, high] is a 95% paired bootstrap over clips; it does not cover the variation between seeds."
     )
+    if any(rated.values()):
+        sizes = ", ".join(f"{label} {sum(len(rated[run]) for run in group)}" for label, group in groups.items())
+        note += f" Rating is the mean help to a blind viewer, from 1 to 5 (number of ratings: {sizes})."
+    if labelled := [label for label, group in groups.items() if group[0].record().labelled_by]:
+        note += f" Trained on model-labelled captions: {', '.join(labelled)}."
     return Comparison(Table(headers, rows), note, evaluations)
+
+
+def _scores_given(run: Run, given: list[Rating]) -> list[int]:
+    """To its present best checkpoint."""
+    weights = read_checkpoint(run.best).digest if given else None
+    return [rating.score for rating in given if rating.weights == weights]
+
+
+def _rating(group: list[Run], rated: dict[Run, list[int]]) -> Spread | None:
+    scores = [score for run in group for score in rated[run]]
+    return Spread(float(np.mean(scores)), None) if scores else None
 
 
 def _spread(values: Sequence[float | None]) -> Spread | None:

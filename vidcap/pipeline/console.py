@@ -1,6 +1,7 @@
 """Progress bars and messages, on stderr."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -37,8 +38,9 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None
     """Yield a function to call with each amount done. Shows the rate and the time left."""
     started = logged = time.monotonic()
     done = 0
+    shown = _console.is_terminal and os.environ.get("RANK", "0") == "0"  # torchrun's ranks share a terminal
     columns = TextColumn(title, markup=False), BarColumn(), TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, console=_console, transient=True, redirect_stdout=False, disable=not _console.is_terminal)
+    bar = Progress(*columns, console=_console, transient=True, redirect_stdout=False, disable=not shown)
     task = bar.add_task(f"0/{total} {unit}", total=total)
 
     def advance(amount: int) -> None:

@@ -7,19 +7,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vidcap.configs.recipe import Recipe
 from vidcap.configs.schema import DataConfig
 from vidcap.data.annotations.manifest import Annotation, leaks, merge
-from vidcap.data.annotations.rows import ReadOptions, Sheet, span_suffix
+from vidcap.data.annotations.rows import ReadOptions, Sheet
 from vidcap.data.examples import Example
 from vidcap.data.matching import ClipIndex
 from vidcap.data.names import clip_id
 from vidcap.data.splits import SPLITS, assign_splits
 from vidcap.data.store import FeatureStore
 from vidcap.errors import VidcapError, count, some
+from vidcap.files import file_digest
 from vidcap.pipeline.caption_files import find_sheets, read_sheets, report_notes
-from vidcap.pipeline.library import read_library
-from vidcap.pipeline.stock import extracted_clips, latest_store
+from vidcap.pipeline.corrected import usable_corrections, with_corrections
+from vidcap.pipeline.library import Library, read_library
+from vidcap.pipeline.stock import extracted_clips, latest_stores
 from vidcap.pipeline.workdir import Workdir
+from vidcap.text.formats import span_suffix
 from vidcap.text.tokens import words
 
 log = logging.getLogger(__name__)
@@ -27,12 +31,21 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Corpus:
-    store: FeatureStore
+    stores: list[FeatureStore]  # more than one are fused
     examples: list[Example]  # sorted by id, with only the splits that the files give
     files: list[str]
+    labelled_by: tuple[str, ...]  # the models that wrote some of the captions
+    weights_file: str | None  # the first backbone's, if it is local
+    corrections: list[Example]
+
+    @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        return tuple(store.recipe for store in self.stores)
 
     def split(self, config: DataConfig) -> list[Example]:
+        fixed = {example.digest for example in self.examples if example.split or config.folds}
         examples = assign_splits(self.examples, config)
+        examples = with_corrections(examples, self.corrections, fixed, replacing=bool(self.labelled_by))
         if most := config.max_captions:
             examples = [replace(e, captions=e.captions[:most]) if e.split == "train" else e for e in examples]
         return examples
@@ -46,23 +59,24 @@ def split_sizes(examples: Sequence[Example]) -> str:
 def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> Corpus:
     """The captioned clips of the latest `extract`. Without `captions`, the files are looked for beside the videos."""
     library = read_library(workdir)
-    store = latest_store(library, workdir)
-    clips = extracted_clips(library, store)
+    stores = latest_stores(library, workdir)
+    clips = extracted_clips(library, stores)
     index = ClipIndex(clips)
     options = replace(options, videos=frozenset(clip_id(Path(clip.path).name) for clip in clips))
+    corrected = usable_corrections(stores, workdir)
     if captions:
         sheets = read_sheets(captions, options, workdir)
-    elif store.recipe.imported:
+    elif stores[0].recipe.imported:
         sheets = find_sheets({Path.cwd()}, set(), index, options)
     else:
         places = {(Path(library.clips[clip.path].root), Path(clip.path).parent) for clip in clips}
         folders = {up for root, folder in places for up in (folder, *folder.parents) if up.is_relative_to(root)}
-        sheets = find_sheets({root for root, _ in places}, folders, index, options)
+        sheets = find_sheets({root for root, _ in places}, folders, index, options, needed=not corrected)
     files = [str(sheet.path) for sheet in sheets]
     report_notes(sheets)
 
-    examples = _within_videos(_join(sheets, index), store)
-    if not examples:
+    examples = _within_videos(_join(sheets, index), stores[0])
+    if not examples and not corrected:
         raise VidcapError(
             f"{some(files)}: it captions none of the extracted clips, which are {some([c.id for c in clips])}."
         )
@@ -70,12 +84,22 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
         "Matched %s with %s from %s.",
         count(len(examples), "clip"),
         count(sum(len(e.captions) for e in examples), "caption"),
-        some(files, 3),
+        some(files, 3) or "no file",
     )
-    used = {example.digest for example in examples}
+    used = {example.digest for example in examples + corrected}
     if bare := [clip.id for clip in clips if clip.digest not in used]:
         log.warning("No captions for %s: %s.", count(len(bare), "clip"), some(bare))
-    return Corpus(store, sorted(examples, key=lambda example: example.id), files)
+    if models := _labelling_models(sheets, library):
+        log.warning("These captions are model-labelled (%s): scores against them show only likeness.", some(models))
+    examples.sort(key=lambda example: example.id)
+    return Corpus(stores, examples, files, models, library.weights_files.get(stores[0].recipe.weights), corrected)
+
+
+def _labelling_models(sheets: Sequence[Sheet], library: Library) -> tuple[str, ...]:
+    models = {model for sheet in sheets for model in sheet.labelled_by}
+    if library.model_written:
+        models |= {library.model_written.get(file_digest(sheet.path), "") for sheet in sheets if sheet.optional}
+    return tuple(sorted(models - {""}))
 
 
 def _join(sheets: Sequence[Sheet], index: ClipIndex) -> list[Example]:

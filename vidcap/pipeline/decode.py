@@ -1,11 +1,12 @@
 """Stage 1 alone: cache each video's sampled frames."""
 
+from contextlib import closing
 from pathlib import Path
 
 from vidcap.configs.recipe import DEFAULT_FPS, Sampling
 from vidcap.extractors import frame_cache
 from vidcap.files import PathLike
-from vidcap.pipeline.decoding import Decoding, announce, decode_clips
+from vidcap.pipeline.decoding import Decoding, announce, settle, stream_frames
 from vidcap.pipeline.discovery import Paths, as_paths, find_videos
 from vidcap.pipeline.library import identify
 from vidcap.pipeline.report import Report, conclude
@@ -31,7 +32,8 @@ def decode(
     clips, unread = identify(videos, folder)
     failed = announce(unfound | unread)
     missing = [clip for clip in clips if not frame_cache.is_sound(folder.cached_frames(clip.digest, sampling))]
-    failed |= decode_clips(missing, folder, sampling, options)
+    with closing(stream_frames(missing, folder, sampling, options)) as events:
+        failed |= settle(missing, events, "Decoding")
     if png is not None:
         for clip in clips:
             if clip.path not in failed:

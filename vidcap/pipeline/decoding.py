@@ -2,20 +2,22 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from vidcap.configs.recipe import DECODERS, Preprocessing, Sampling
-from vidcap.errors import UsageError, VideoError, suggest
-from vidcap.extractors.jobs import Chunk, Event, Failed, Job
-from vidcap.extractors.pool import default_workers, run_jobs
+from vidcap.configs.recipe import DECODERS, Sampling
+from vidcap.errors import UsageError, suggest
+from vidcap.extractors.cores import usable_cores
+from vidcap.extractors.jobs import Done, Event, Failed, Form, Job
+from vidcap.extractors.pool import run_jobs
 from vidcap.pipeline.console import progress
 from vidcap.pipeline.library import Clip
 from vidcap.pipeline.workdir import Workdir
 
 log = logging.getLogger(__name__)
+_MOST_WORKERS = 64
 
 
 @dataclass(frozen=True)
@@ -32,50 +34,45 @@ class Decoding:
             raise UsageError(f"workers must be at least 1, not {self.workers}.")
 
 
-@dataclass(frozen=True)
-class Consumer:
-    """Who takes the frames, and in what form."""
-
-    preprocessing: Preprocessing
-    chunk_size: int
-    core_share: float  # of the machine's cores, how many are free for decoding
-    take: Callable[[str, Event], None]  # gets a digest and an event; may reject the clip with VideoError
-
-
 def announce(failed: dict[Path, str]) -> dict[Path, str]:
     for path, cause in failed.items():
         log.error("%s: %s", path, cause)
     return failed
 
 
-def decode_clips(
-    clips: list[Clip], workdir: Workdir, sampling: Sampling, options: Decoding, consumer: Consumer | None = None
-) -> dict[Path, str]:
-    """Stream frames to a consumer, or into the frame cache. Returns the cause for each clip that failed."""
-    copies = defaultdict(list)  # files with equal content are decoded once
+def stream_frames(
+    clips: list[Clip],
+    workdir: Workdir,
+    sampling: Sampling,
+    options: Decoding,
+    form: Form | None = None,
+    core_share: float = 1,
+) -> Generator[tuple[str, Event], None, None]:
+    """By digest: each clip's chunks, then its Done or Failed. Without a `form`, the frames go to the frame cache.
+
+    Files with equal content are decoded once. `core_share` is how much of the machine is free for decoding.
+    """
+    paths = {clip.digest: clip.path.absolute() for clip in clips}
+    digests = {
+        Job(path, workdir.cached_frames(digest, sampling), sampling, options.decoder, form): digest
+        for digest, path in paths.items()
+    }
+    workers = options.workers or max(1, min(_MOST_WORKERS, int(usable_cores() * core_share)))
+    with closing(run_jobs(list(digests), workers)) as events:
+        for job, event in events:
+            yield digests[job], event
+
+
+def settle(clips: list[Clip], events: Iterable[tuple[str, object]], title: str) -> dict[Path, str]:
+    """Run a stream to its end under a progress bar. Returns the cause for each clip that failed."""
+    copies = defaultdict(list)
     for clip in clips:
         copies[clip.digest].append(clip.path)
-    form = (consumer.preprocessing, consumer.chunk_size) if consumer else ()
-    digests = {
-        Job(paths[0].absolute(), workdir.cached_frames(digest, sampling), sampling, options.decoder, *form): digest
-        for digest, paths in copies.items()
-    }
-    workers = options.workers or default_workers(consumer.core_share if consumer else 1)
     failed: dict[Path, str] = {}
-    with (
-        closing(run_jobs(list(digests), workers)) as events,
-        progress("Extracting" if consumer else "Decoding", len(digests), "clips") as advance,
-    ):
-        for job, event in events:
-            paths = copies[digests[job]]
-            cause = event.cause if isinstance(event, Failed) else None
-            if consumer and paths[0] not in failed:
-                try:
-                    consumer.take(digests[job], event)
-                except VideoError as error:
-                    cause = str(error)
-            if cause:
-                failed |= announce(dict.fromkeys(paths, cause))
-            if not isinstance(event, Chunk):
+    with progress(title, len(copies), "clips") as advance:
+        for digest, event in events:
+            if isinstance(event, Failed):
+                failed |= announce(dict.fromkeys(copies[digest], event.cause))
+            if isinstance(event, Done | Failed):
                 advance(1)
     return failed

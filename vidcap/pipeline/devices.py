@@ -18,6 +18,14 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def backbone_devices(name: str) -> list[torch.device]:
+    """As `choose_device`, but `auto` and `cuda` take every visible GPU."""
+    device = choose_device(name)
+    if device.type == "cuda" and device.index is None:
+        return [torch.device("cuda", number) for number in range(torch.cuda.device_count())]
+    return [device]
+
+
 def captioner_device(name: str) -> torch.device:
     """As `choose_device`, but `auto` passes over MPS: a captioner's work is many small steps."""
     device = choose_device(name)

@@ -12,8 +12,10 @@ from vidcap.data.splits import SPLITS, split_named
 from vidcap.errors import UsageError, VidcapError, count, some, suggest
 from vidcap.files import PathLike, key_of, read_cached, write_record
 from vidcap.pipeline.caption_files import read_sheets, report_notes
+from vidcap.pipeline.choice import Choice, pretrained_name
 from vidcap.pipeline.corpus import gather, split_sizes
 from vidcap.pipeline.discovery import Paths, as_paths
+from vidcap.pipeline.pairing import pair
 from vidcap.pipeline.runs import Run, find_checkpoint
 from vidcap.pipeline.workdir import Workdir
 from vidcap.text.metrics import Scores, score
@@ -49,6 +51,7 @@ def evaluate(
     predictions: PathLike | None = None,
     references: Paths = (),
     beam: int | None = None,
+    fast: bool = False,
     device: str = "auto",
     video_column: str | None = None,
     caption_column: str | None = None,
@@ -64,7 +67,8 @@ def evaluate(
     options = ReadOptions(video_column, caption_column, language, encoding)
     split = _known_split(split)
     if predictions is None:
-        return _evaluate_model(find_checkpoint(model, folder), split, files, options, beam, device, folder)
+        found = (model and pretrained_name(model)) or find_checkpoint(model, folder)
+        return _evaluate_model(Choice(found, folder, device, fast=fast), split, files, options, beam)
     if model is not None or beam is not None or not files:
         raise UsageError("`--predictions` needs `--references`, and takes neither `--model` nor `--beam`.")
     said = read_sheets([Path(predictions)], ReadOptions(), folder)
@@ -79,25 +83,20 @@ def _known_split(name: str | None) -> str | None:
 
 
 def _evaluate_model(
-    path: Path,
-    split: str | None,
-    files: list[Path],
-    options: ReadOptions,
-    beam: int | None,
-    device: str,
-    workdir: Workdir,
+    choice: Choice, split: str | None, files: list[Path], options: ReadOptions, beam: int | None
 ) -> Evaluation:
-    from vidcap.pipeline.describer import Describer  # scoring files needs no torch
-
-    describer, run = Describer(path, workdir, device=device), Run(path.parent)
+    describer, workdir, path = choice.describer, choice.workdir, Path(choice.model)
+    run = Run(path.parent)
     own = run.examples() if run.exists else None
     if own is not None and not files:
         examples = own
+        if models := run.record().labelled_by:
+            log.warning("This run's captions are model-labelled (%s). `--references` names others.", some(models))
     else:
         corpus = gather(files, options, workdir)
         # References that give no splits are scored whole, unless a split is asked for.
         whole = files and split is None and not any(example.split for example in corpus.examples)
-        examples = corpus.examples if whole else corpus.split(describer.checkpoint.description.config.data)
+        examples = corpus.examples if whole else corpus.split(describer.data)
     split, chosen = choose_split(examples, split, path)
     training = [example for example in own or () if example.split == "train"]
     if split != "train" and (seen := {e.digest for e in training} & {e.digest for e in chosen}):
@@ -109,7 +108,7 @@ def _evaluate_model(
         )
     known = None if own is None else [text for example in training for text in example.captions]
     return _summarise(
-        {e.id: text for e, text in said.items()}, {e.id: e.captions for e in chosen}, split, known, workdir
+        {e.id: each.caption for e, each in said.items()}, {e.id: e.captions for e in chosen}, split, known, workdir
     )
 
 
@@ -129,7 +128,7 @@ def _evaluate_files(
     said = merge(sheets)
     if several := [clip.id for clip in said if len(clip.captions) > 1]:
         raise VidcapError(f"{path}: more than one caption for {some(several)}. Are predictions and references swapped?")
-    pairs = _pair(said, [clip for clip in truth if clip.captions], path, sheets[0].layout == COCO_RESULTS)
+    pairs = pair(said, [clip for clip in truth if clip.captions], path, sheets[0].layout == COCO_RESULTS)
     pairs = [(ours, theirs) for ours, theirs in pairs if split in (None, theirs.split)]
     if not pairs:
         raise VidcapError(f"{path}: none of its clips is in the references' {split} split.")
@@ -141,23 +140,6 @@ def _evaluate_files(
     known = [text for clip in truth if clip.split == "train" for text in clip.captions] or None
     references = {theirs.id: theirs.captions for _, theirs in pairs}
     return _summarise(predictions, references, splits.pop() if len(splits) == 1 else None, known, workdir)
-
-
-def _pair(
-    said: list[Annotation], truth: list[Annotation], path: Path, is_coco: bool
-) -> list[tuple[Annotation, Annotation]]:
-    """By id or by COCO's image id, but one scheme for the whole file, since 7 may be both 7.mp4 and image 7."""
-    by_id = {name: clip for clip in truth for name in (clip.alias, clip.id) if name}
-    by_key = {clip.key: clip for clip in truth if clip.key}
-    tables = (by_key, by_id) if is_coco and all(clip.video in by_key for clip in said) else (by_id, by_key)
-    table = max(tables, key=lambda table: sum(clip.id in table for clip in said))
-    if unknown := [clip.id for clip in said if clip.id not in table]:
-        raise VidcapError(
-            f"{path}: no references for {some(unknown)}. The references name {some([c.id for c in truth], 3)}."
-        )
-    if len({table[clip.id].id for clip in said}) < len(said):
-        raise VidcapError(f"{path}: it names one clip in two ways. Keep one prediction for each.")
-    return [(clip, table[clip.id]) for clip in said]
 
 
 def _summarise(

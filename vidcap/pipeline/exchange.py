@@ -8,6 +8,7 @@ import numpy as np
 
 from vidcap.configs.recipe import Recipe, Sampling
 from vidcap.data import foreign
+from vidcap.data.examples import FeatureReader
 from vidcap.data.names import clip_id
 from vidcap.data.store import FORMAT, FeatureStore
 from vidcap.errors import VidcapError, some
@@ -16,7 +17,7 @@ from vidcap.pipeline.decoding import announce
 from vidcap.pipeline.discovery import walk
 from vidcap.pipeline.library import read_library, updating
 from vidcap.pipeline.report import Report
-from vidcap.pipeline.stock import extracted_clips, latest_store
+from vidcap.pipeline.stock import extracted_clips, latest_stores
 from vidcap.pipeline.workdir import Workdir
 
 
@@ -80,7 +81,7 @@ def import_features(
     if store:
         with updating(workdir) as library:
             library.imports.setdefault(store.key, {}).update(digests)
-            library.recipe = store.recipe
+            library.use(store.recipe)
     announce(report.failed)
     return report
 
@@ -88,10 +89,10 @@ def import_features(
 def export_features(path: Path, workdir: Workdir) -> int:
     """Write the features that `train` would use. Returns the number of clips."""
     library = read_library(workdir)
-    store = latest_store(library, workdir)
-    clips = extracted_clips(library, store)
+    stores = latest_stores(library, workdir)
+    clips = extracted_clips(library, stores)
     if twice := [name for name, uses in Counter(clip.id for clip in clips).items() if uses > 1]:
         raise VidcapError(f"{path}: several videos have the id {some(twice)}. Extract their common parent folder.")
-    arrays = ((clip.id, store.read(clip.digest).vectors) for clip in clips)
-    foreign.write_arrays(path, arrays, dump_record(store.recipe, FORMAT))
+    arrays = ((clip.id, FeatureReader(stores).read(clip).vectors) for clip in clips)
+    foreign.write_arrays(path, arrays, "\n".join(dump_record(store.recipe, FORMAT) for store in stores))
     return len(clips)

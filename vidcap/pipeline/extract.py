@@ -1,15 +1,18 @@
 """Stage 2: frame features for every video, and the record of them that `train` starts from."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS, Recipe, Sampling
+from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS, FAST_REUSE, Recipe, Sampling
 from vidcap.data.store import FeatureStore
 from vidcap.errors import UsageError, VidcapError
 from vidcap.files import PathLike, file_digest, key_of
+from vidcap.pipeline.cluster import placed
 from vidcap.pipeline.decoding import Decoding, announce
 from vidcap.pipeline.discovery import Paths, Video, absolute, as_paths, find_videos
-from vidcap.pipeline.features import compute_features, lacking, load_backbone
-from vidcap.pipeline.library import Clip, Entry, Library, identify, read_library, updating
+from vidcap.pipeline.features import Extractor, lacking
+from vidcap.pipeline.library import Clip, Entry, Library, identify, read_library, stamp_of, updating
 from vidcap.pipeline.report import Report, conclude
 from vidcap.pipeline.workdir import Workdir
 
@@ -17,61 +20,90 @@ from vidcap.pipeline.workdir import Workdir
 def extract(
     paths: Paths,
     *,
-    backbone: str = DEFAULT_BACKBONE,
+    backbone: str | Sequence[str] = DEFAULT_BACKBONE,
     weights: PathLike | None = None,
+    add: bool = False,
     fps: float = DEFAULT_FPS,
     max_frames: int | None = None,
+    fast: bool = False,
+    int8: bool = False,
     decoder: str = "auto",
     device: str = "auto",
     workers: int | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
     workdir: PathLike | None = None,
 ) -> Report:
-    """Store a timm backbone's frame features for files and folders, skipping what is cached.
+    """Store a backbone's frame features for files and folders, skipping what is cached.
 
-    `weights` is a local safetensors file for that backbone. Bad files are skipped, and listed in the report.
+    `train` fuses the features of several backbones, or with `add`, these and those of the latest `extract`.
+    `weights` is a local safetensors file for a timm backbone. `shard` "I/N" takes one of N parts, counted from 0,
+    and `ray` is a cluster's address. Bad files are skipped, and listed in the report.
     """
     folder, sampling, options = Workdir.at(workdir), Sampling(fps, max_frames), Decoding(decoder, workers)
-    name, file = _name_and_file(backbone, weights)
+    sources = _sources([backbone] if isinstance(backbone, str) else list(backbone), weights)
+    index, parts = _shard(shard)
     videos, unfound = find_videos(as_paths(paths), folder.root)
+    videos = [video for video in videos if int(key_of(video.id), 16) % parts == index]
     clips, unread = identify(videos, folder)
     failed = announce(unfound | unread)
-    if not clips:
-        return conclude(folder, [], [], failed)
+    attempted: list[Clip] = []
+    for number, (name, file) in enumerate(sources if clips else []):
+        wanted = Recipe(sampling, name, "", None, "int8" if int8 else "float32", FAST_REUSE if fast else 0.0)
+        # Working out a recipe takes torch and the weights, so the answer for these options is remembered.
+        request = key_of(wanted, _version(name, file), device, ray)
+        recipe = read_library(folder).recipes.get(request)
+        extractor = placed(Extractor(recipe or wanted, file, device, folder, options), ray)
+        good = [clip for clip in clips if clip.path not in failed]
+        missing = lacking(good, FeatureStore(folder.features, recipe), folder) if recipe else good
+        if recipe is None or (missing and extractor.recipe != recipe):
+            recipe = extractor.recipe
+            missing = lacking(good, FeatureStore(folder.features, recipe), folder)
+        with updating(folder) as library:
+            _register(library, videos, clips)
+            library.use(recipe, add or number > 0)
+            library.recipes[request] = recipe
+            if file:
+                library.weights_files[recipe.weights] = absolute(file)
+        FeatureStore(folder.features, recipe).label()
+        if missing:
+            failed |= extractor.compute(missing)
+            attempted += missing
+    return conclude(folder, clips, attempted, failed)
 
-    # Working out a recipe takes torch and the weights, so the answer for these options is remembered.
-    request = key_of(name, file and file_digest(file), sampling, device)
-    recipe = read_library(folder).recipes.get(request)
-    model = None
-    if recipe is None or lacking(clips, FeatureStore(folder.features, recipe), folder):
-        model = load_backbone(name, file, device)
-        recipe = model.recipe(sampling)
-    with updating(folder) as library:
-        _register(library, videos, clips, recipe)
-        library.recipes[request] = recipe
-        if file:
-            library.weights_files[recipe.weights] = absolute(file)
-    store = FeatureStore(folder.features, recipe)
-    store.label()
-    if model is None:
-        return conclude(folder, clips, [], failed)
 
-    missing = lacking(clips, store, folder)
-    failed |= compute_features(missing, model, store, folder, options)
-    return conclude(folder, clips, missing, failed)
+def _sources(names: list[str], weights: PathLike | None) -> list[tuple[str, Path | None]]:
+    if not names or (weights is not None and len(names) > 1):
+        raise UsageError("Name at least one backbone, and only one with `--weights`. `--add` fuses another with it.")
+    return [_name_and_file(name, weights) for name in names]
 
 
 def _name_and_file(backbone: str, weights: PathLike | None) -> tuple[str, Path | None]:
     """`--backbone resnet18.a1_in1k.safetensors` is short for the name and the file."""
     if weights is None and backbone.endswith(".safetensors"):
         backbone, weights = Path(backbone).stem, backbone
-    elif "/" in backbone or backbone.endswith((".pt", ".pth", ".bin")):
+    elif backbone.endswith((".pt", ".pth", ".bin")) or (weights is not None and "/" in backbone):
         raise UsageError(f"{backbone}: give a timm name, and local weights as `--weights FILE.safetensors`.")
+    elif Path(backbone, "config.json").is_file():
+        backbone = absolute(Path(backbone))
     if weights is not None and not Path(weights).is_file():
         raise VidcapError(f"{weights}: there is no such weights file.")
-    return backbone, None if weights is None else Path(weights)
+    return backbone.removeprefix("timm/"), None if weights is None else Path(weights).absolute()
 
 
-def _register(library: Library, videos: list[Video], clips: list[Clip], recipe: Recipe) -> None:
+def _version(name: str, file: Path | None) -> object:
+    """Something that changes when local weights do."""
+    return file_digest(file) if file else [stamp_of(path) for path in sorted(Path(name).glob("*.*"))]
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text or "0/1")
+    if not found or int(found[1]) >= int(found[2]):
+        raise UsageError(f"'{text}' is not a shard. Four shards are 0/4, 1/4, 2/4 and 3/4.")
+    return int(found[1]), int(found[2])
+
+
+def _register(library: Library, videos: list[Video], clips: list[Clip]) -> None:
     digests = {clip.path: clip.digest for clip in clips}
     entries = {
         absolute(video.path): Entry(video.id, absolute(video.root), digests[video.path])
@@ -84,4 +116,3 @@ def _register(library: Library, videos: list[Video], clips: list[Clip], recipe: 
         if path not in entries and entry.digest in present and library.state_of(path) == "gone":
             del library.clips[path]
     library.clips.update(entries)
-    library.recipe = recipe

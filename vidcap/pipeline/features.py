@@ -1,87 +1,109 @@
 """Fill a feature store. `extract` and `caption` both come here, so their features cannot differ."""
 
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vidcap.configs.recipe import Preprocessing
+from vidcap.configs.recipe import Recipe
 from vidcap.data.store import FeatureStore, FeatureWriter
-from vidcap.errors import VideoError
-from vidcap.extractors.jobs import Chunk, Done, Event
-from vidcap.pipeline.decoding import Consumer, Decoding, decode_clips
+from vidcap.extractors.backbones.batching import Embedded, Vectors, embed
+from vidcap.extractors.jobs import Done, Failed, Form
+from vidcap.pipeline.backbones import Backbone, load_backbone, reopen
+from vidcap.pipeline.decoding import Decoding, settle, stream_frames
 from vidcap.pipeline.library import Clip, read_library, stamp_of, updating
 from vidcap.pipeline.workdir import Workdir
 
-if TYPE_CHECKING:
-    from vidcap.extractors.backbone import Backbone
-
-
-def load_backbone(
-    name: str, weights: Path | None, device: str, preprocessing: Preprocessing | None = None
-) -> "Backbone":
-    # Imported late: a rerun with nothing to do should not wait for torch.
-    from vidcap.extractors.backbone import Backbone
-    from vidcap.pipeline.devices import choose_device
-
-    return Backbone(name, weights, choose_device(device), preprocessing)
+_CHUNK_FRAMES = 8
 
 
 def lacking(clips: list[Clip], store: FeatureStore, workdir: Workdir) -> list[Clip]:
     """The clips whose features are absent or damaged. An entry is read again only if it was touched."""
-    verified, fresh, missing = read_library(workdir).verified, {}, []
+    verified, fresh, missing = read_library(workdir).verified, list[Clip](), list[Clip]()
     for clip in clips:
-        key, stamp = _key(store, clip.digest), stamp_of(store.path(clip.digest))
-        if stamp is not None and verified.get(key) == stamp:
+        stamp = stamp_of(store.path(clip.digest))
+        if stamp is not None and verified.get(_key(store, clip.digest)) == stamp:
             continue
-        if stamp is not None and store.is_sound(clip.digest):
-            fresh[key] = stamp
-        else:
-            missing.append(clip)
-    _remember(fresh, workdir)
+        (fresh if stamp is not None and store.is_sound(clip.digest) else missing).append(clip)
+    vouch_for(fresh, store, workdir)
     return missing
 
 
-def compute_features(
-    clips: list[Clip], backbone: "Backbone", store: FeatureStore, workdir: Workdir, options: Decoding
-) -> dict[Path, str]:
-    """Stream the clips through the backbone into the store. Returns the cause for each clip that failed."""
+def vouch_for(clips: list[Clip], store: FeatureStore, workdir: Workdir) -> None:
+    """Remember that these entries, as they stand, are whole."""
+    if stamps := {_key(store, clip.digest): stamp_of(store.path(clip.digest)) or "" for clip in clips}:
+        with updating(workdir) as library:
+            library.verified.update(stamps)
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Makes one recipe's features in this process. The backbone is loaded when first needed."""
+
+    wanted: Recipe  # its `weights` are empty if they are yet to be read
+    weights_file: Path | None
+    device: str
+    workdir: Workdir
+    options: Decoding
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        known = self.wanted.weights and reopen(self.wanted, self.device, self.workdir)
+        return known or load_backbone(self.wanted, self.weights_file, self.device, self.workdir)
+
+    @property
+    def recipe(self) -> Recipe:
+        """What it really makes, which the caller must check against what it wanted."""
+        return self.backbone.recipe
+
+    def compute(self, clips: list[Clip]) -> dict[Path, str]:
+        """Returns the cause for each clip that failed."""
+        with closing(self.stream(clips)) as events:
+            failed = settle(clips, events, "Extracting")
+        store = FeatureStore(self.workdir.features, self.recipe)
+        vouch_for([clip for clip in clips if clip.path not in failed], store, self.workdir)
+        return failed
+
+    def stream(self, clips: list[Clip]) -> Generator[tuple[str, Embedded], None, None]:
+        """By digest: each clip's features as they are stored, then its Done or Failed."""
+        recipe, runtime = self.recipe, self.backbone.runtime
+        assert recipe.preprocessing
+        form = Form(recipe.preprocessing, _CHUNK_FRAMES, recipe.reuse)
+        share = 0.25 if runtime.on_cpu else 1  # on the CPU the backbone is the bottleneck, and wants the cores
+        with (
+            closing(stream_frames(clips, self.workdir, recipe.sampling, self.options, form, share)) as frames,
+            closing(embed(frames, runtime)) as events,
+        ):
+            yield from _storing(events, FeatureStore(self.workdir.features, recipe))
+
+
+def _storing(events: Iterator[tuple[str, Embedded]], store: FeatureStore) -> Iterator[tuple[str, Embedded]]:
     writers: dict[str, FeatureWriter] = {}
-    written: dict[str, str] = {}
-
-    def take(digest: str, event: Event) -> None:
-        if isinstance(event, Chunk):
-            vectors = backbone(event.pixels)
-            if not np.isfinite(vectors).all():
-                raise VideoError(
-                    f"{backbone.name} gave NaN or infinite features. Check its weights, or use `--device cpu`."
-                )
-            if digest not in writers:
-                writers[digest] = store.writer(digest)
-            writers[digest].append(vectors, event.times)
-        elif isinstance(event, Done):
-            writers.pop(digest).commit(event.decoder)
-            written[_key(store, digest)] = stamp_of(store.path(digest)) or ""
-        elif digest in writers:
-            writers.pop(digest).abandon()
-
-    # On the CPU the backbone is the bottleneck and wants the cores.
-    share = 0.25 if backbone.device.type == "cpu" else 1
-    consumer = Consumer(backbone.preprocessing, backbone.batch_size, share, take)
+    rejected = set()
     try:
-        failed = decode_clips(clips, workdir, store.recipe.sampling, options, consumer)
+        for digest, event in events:
+            if digest in rejected:
+                continue
+            if isinstance(event, Vectors) and not np.isfinite(event.vectors).all():
+                name = store.recipe.backbone
+                event = Failed(f"{name} gave NaN or infinite features. Check its weights, or use `--device cpu`.")
+                rejected.add(digest)
+            if isinstance(event, Vectors):
+                if digest not in writers:
+                    writers[digest] = store.writer(digest)
+                writers[digest].append(event.vectors, event.times)
+            elif isinstance(event, Done):
+                writers.pop(digest).commit(event.decoder)
+            elif digest in writers:
+                writers.pop(digest).abandon()
+            yield digest, event
     finally:
         for writer in writers.values():
             writer.abandon()
-    _remember(written, workdir)
-    return failed
 
 
 def _key(store: FeatureStore, digest: str) -> str:
     return f"{store.key}/{digest}"
-
-
-def _remember(stamps: dict[str, str], workdir: Workdir) -> None:
-    if stamps:
-        with updating(workdir) as library:
-            library.verified.update(stamps)

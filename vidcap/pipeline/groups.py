@@ -26,7 +26,7 @@ def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
             raise VidcapError(f"{run.folder}: this run has not finished an epoch. Run `vidcap train` again.")
         record = run.record()
         data = sorted({example.digest for example in run.examples()}) if record.config.data.folds else record.data
-        groups[key_of(settings_of(run), record.recipe, data)].append(run)
+        groups[key_of(settings_of(run), record.recipes, record.origin, data)].append(run)
     labels = [_label(group) for group in groups.values()]
     if len(set(labels)) < len(labels):
         labels = [group[0].name for group in groups.values()]

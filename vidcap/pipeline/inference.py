@@ -15,6 +15,8 @@ from vidcap.models.search import beam_search, sample
 from vidcap.models.tensors import Memory
 from vidcap.pipeline.checkpoint import Description
 from vidcap.text.consensus import most_agreed
+from vidcap.text.stopwords import keywords
+from vidcap.text.tokens import words
 from vidcap.text.vocabulary import END
 
 _CLIPS_AT_ONCE = 32
@@ -34,6 +36,24 @@ class Predictor:
     description: Description
     search: SearchConfig
 
+    @property
+    def most_frames(self) -> int:
+        return self.description.span * self.search.views
+
+    @property
+    def has_joint_space(self) -> bool:
+        return self.description.config.model == "sibnet" and self.description.config.sibnet.semantic_weight > 0
+
+    @torch.inference_mode()
+    def text_vector(self, text: str) -> np.ndarray | None:
+        """In the joint space, from the words that the model knows. None if none of those says anything."""
+        numbers, said = self.description.vocabulary.numbers, words(text)
+        if not any(word in numbers for word in keywords(said)):
+            return None
+        caption = [*(numbers[word] for word in said if word in numbers), END]
+        vectors = self.model.embed_captions(torch.tensor([caption], device=self.model.feature_mean.device))
+        return None if vectors is None else vectors[0].cpu().numpy()
+
     def captions(self, clips: Iterable[np.ndarray]) -> Iterator[str]:
         """A sentence for each clip's features (frames, width)."""
         vocabulary = self.description.vocabulary
@@ -42,7 +62,7 @@ class Predictor:
 
     @torch.inference_mode()
     def embeddings(self, clips: Iterable[np.ndarray]) -> np.ndarray:
-        return torch.cat([self.model.embed(memory) for memory in self._memories(clips)]).cpu().numpy()
+        return torch.cat([self.model.embed(memory) for memory in self._memories(clips, recall=False)]).cpu().numpy()
 
     @torch.inference_mode()
     def attention(self, clip: np.ndarray) -> Attention:
@@ -64,17 +84,19 @@ class Predictor:
     def _views(self, frames: int) -> list[np.ndarray]:
         return interleave(frames, self.description.span, self.search.views)
 
-    def _memories(self, clips: Iterable[np.ndarray]) -> Iterator[Memory]:
+    def _memories(self, clips: Iterable[np.ndarray], recall: bool = True) -> Iterator[Memory]:
         # Cut into views at once, so that a batch of long videos is never whole in memory.
         viewed = ([clip[frames] for frames in self._views(len(clip))] for clip in clips)
         room = _SENTENCES_AT_ONCE // max(self.search.beam, self.search.samples)
         while batch := list(islice(viewed, max(1, min(_CLIPS_AT_ONCE, room)))):
-            yield self._encode(batch)
+            yield self._encode(batch, recall)
 
     @torch.inference_mode()
-    def _encode(self, clips: Sequence[list[np.ndarray]]) -> Memory:
+    def _encode(self, clips: Sequence[list[np.ndarray]], recall: bool) -> Memory:
         """Encode each view alone, then let the decoder attend to all of a clip's views together."""
         arrays = pad_frames([view for views in clips for view in views])
-        memory = self.model.encode(*(torch.from_numpy(array).to(self.model.feature_mean.device) for array in arrays))
+        features, mask = (torch.from_numpy(array).to(self.model.feature_mean.device) for array in arrays)
         sizes = [sum(map(len, views)) for views in clips]
-        return Memory(*(pad_sequence(list(part[memory.mask].split(sizes)), batch_first=True) for part in memory))
+        parts = features, *self.model.encode(features, mask)
+        features, *rest = (pad_sequence(list(part[mask].split(sizes)), batch_first=True) for part in parts)
+        return self.model.recalled(Memory(*rest), features) if recall else Memory(*rest)

@@ -34,19 +34,40 @@ class Entry:
     digest: str
 
 
+@dataclass(frozen=True)
+class Seen:
+    id: str
+    digest: str
+    segments: str | float | None  # how it was last cut, if it ever was
+
+
 @dataclass
 class Library:
     """All paths are absolute."""
 
     clips: dict[str, Entry] = field(default_factory=dict)  # the videos given to `extract`
     recipe: Recipe | None = None  # of the latest `extract` or import, which is what `train` uses
+    fused: list[Recipe] = field(default_factory=list)  # further features, which `train` joins to those
     imports: dict[str, dict[str, str]] = field(default_factory=dict)  # a store's key -> clip id -> digest
+    captioned: dict[str, Seen] = field(default_factory=dict)  # the videos given to `caption`
+    model_written: dict[str, str] = field(default_factory=dict)  # a sidecar's digest -> the model that wrote it
     failures: dict[str, str] = field(default_factory=dict)
     weights_files: dict[str, str] = field(default_factory=dict)  # digest of local weights -> their file
     # The rest only saves time.
     digests: dict[str, tuple[str, str]] = field(default_factory=dict)  # path -> stamp, digest
     verified: dict[str, str] = field(default_factory=dict)  # feature file -> its stamp when last read whole
     recipes: dict[str, Recipe] = field(default_factory=dict)  # key of `extract`'s options -> their recipe
+
+    def use(self, recipe: Recipe, add: bool = False) -> None:
+        """Make these the features that `train` uses; with `add`, beside those that it uses now."""
+        if not add or self.recipe is None or self.recipe.imported:
+            self.recipe, self.fused = recipe, []
+        elif recipe != self.recipe and recipe not in self.fused:
+            self.fused.append(recipe)
+
+    @property
+    def in_use(self) -> list[Recipe]:
+        return [self.recipe, *self.fused] if self.recipe else []
 
     def state_of(self, path: str) -> str:
         """Whether an extracted video is still the `same`, has `changed`, or is `gone`."""
@@ -101,6 +122,18 @@ def updating(workdir: Workdir) -> Iterator[Library]:
             library = read_library(workdir)
             yield library
             write_record(workdir.library, library, FORMAT)
+
+
+def remember_captioned(clips: list[Clip], segments: str | float | None, workdir: Workdir) -> None:
+    """So that `search` finds them."""
+    known = read_library(workdir).captioned
+    seen = {}
+    for clip in clips:
+        before = known.get(path := absolute(clip.path))
+        seen[path] = Seen(clip.id, clip.digest, segments or (before.segments if before else None))
+    if not seen.items() <= known.items():
+        with updating(workdir) as library:
+            library.captioned.update(seen)
 
 
 def identify(videos: list[Video], workdir: Workdir) -> tuple[list[Clip], dict[Path, str]]:

@@ -8,9 +8,8 @@ import numpy as np
 
 from vidcap.data.examples import Example
 from vidcap.errors import VidcapError, count
-from vidcap.extractors.jobs import Chunk, Failed, Job
+from vidcap.extractors.jobs import Chunk, Failed, Form, Job
 from vidcap.extractors.pool import run_jobs
-from vidcap.pipeline.describer import Describer
 from vidcap.pipeline.devices import captioner_device
 from vidcap.pipeline.discovery import Video
 from vidcap.pipeline.evaluate import choose_split
@@ -20,6 +19,7 @@ from vidcap.pipeline.figures.scatter import draw_map
 from vidcap.pipeline.groups import group_runs, settings_of
 from vidcap.pipeline.library import identify
 from vidcap.pipeline.runs import Run
+from vidcap.pipeline.trained import TrainedDescriber
 from vidcap.pipeline.workdir import Workdir
 
 _MOST_THUMBNAILS = 10
@@ -42,7 +42,7 @@ def _require(failed: dict[Path, str]) -> None:
 def plot_videos(checkpoint: Path, split: str | None, output: Path, workdir: Workdir) -> None:
     """Clips in the model's embedding space, by category, or by folder where the captions file gives none."""
     split, clips = _clips_of(checkpoint, split)
-    describer = Describer(checkpoint, workdir)
+    describer = TrainedDescriber(checkpoint, workdir)
     _require(describer.supply.prepare(clips))
     vectors = describer.predictor().embeddings(describer.supply.features(clip).vectors for clip in clips)
     labels = [clip.category or clip.id.rpartition("/")[0] or "(no category)" for clip in clips]
@@ -52,7 +52,7 @@ def plot_videos(checkpoint: Path, split: str | None, output: Path, workdir: Work
 
 def plot_captions(checkpoint: Path, split: str | None, most_clips: int, output: Path) -> None:
     """Reference captions in the sentence encoder's space, by clip."""
-    from vidcap.extractors.sentences import SentenceEncoder  # slow to import
+    from vidcap.extractors.hub.sentences import SentenceEncoder  # slow to import
 
     split, clips = _clips_of(checkpoint, split)
     clips = [clips[number] for number in sorted(np.random.default_rng(0).permutation(len(clips))[:most_clips])]
@@ -75,9 +75,9 @@ def plot_sweep(runs: Sequence[Run], output: Path) -> None:
 
 def plot_attention(checkpoint: Path, video: Path, output: Path, workdir: Workdir) -> None:
     """In a long clip, each thumbnail stands for a run of frames and shows their mean attention, scaled to sum to 1."""
-    describer = Describer(checkpoint, workdir)
+    describer = TrainedDescriber(checkpoint, workdir)
     recipe = describer.checkpoint.description.recipe
-    if recipe.imported:
+    if recipe.preprocessing is None:
         raise VidcapError(f"{checkpoint}: it was trained on imported features, so it cannot read raw video.")
     clips, failed = identify([Video(video.stem, video, video.parent)], workdir)
     _require(failed)
@@ -94,7 +94,7 @@ def plot_attention(checkpoint: Path, video: Path, output: Path, workdir: Workdir
         workdir.cached_frames(clip.digest, recipe.sampling),
         recipe.sampling,
         "auto",
-        recipe.preprocessing,
+        Form(recipe.preprocessing),
     )
     with closing(run_jobs([job], 1)) as events:
         images = []

@@ -28,6 +28,13 @@ class RunRecord:
     caption_files: list[str]
     parameters: dict[str, int]  # by part
     versions: dict[str, str]
+    fused: tuple[Recipe, ...] = ()  # further features, joined to those of `recipe`
+    labelled_by: tuple[str, ...] = ()  # the models that wrote some of the training captions
+    origin: str | None = None  # the digest of the checkpoint that it was fine-tuned from
+
+    @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        return self.recipe, *self.fused
 
 
 @dataclass(frozen=True)

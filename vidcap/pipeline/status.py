@@ -3,13 +3,14 @@
 import shlex
 from pathlib import Path
 
-from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS
+from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS, Recipe
 from vidcap.data.store import FeatureStore
 from vidcap.errors import VidcapError, count, some
+from vidcap.pipeline.feedback import corrections, ratings
 from vidcap.pipeline.fingerprint import outdated
 from vidcap.pipeline.library import Library, read_library
 from vidcap.pipeline.runs import Run, all_runs, best_epoch, latest_run
-from vidcap.pipeline.stock import take_stock
+from vidcap.pipeline.stock import latest_stores, take_stock
 from vidcap.pipeline.workdir import Workdir, size_text
 
 _MOST_FAILURES = 20
@@ -17,7 +18,7 @@ _MOST_FAILURES = 20
 
 def status(workdir: Workdir) -> str:
     library = read_library(workdir)
-    ready, stale = take_stock(library, FeatureStore(workdir.features, library.recipe)) if library.recipe else ([], [])
+    ready, stale = take_stock(library, latest_stores(library, workdir)) if library.recipe else ([], [])
     failures = {path: cause for path, cause in library.failures.items() if Path(path).exists()}
     waiting = [clip for clip in stale if clip.path not in failures or library.state_of(clip.path) == "changed"]
     latest = latest_run(workdir)
@@ -33,11 +34,13 @@ def status(workdir: Workdir) -> str:
         "Failed": _failures(failures, workdir),
         "Runs": [_run(run, run == latest, library, digests) for run in all_runs(workdir)],
         "Captions": [_holding(workdir.captions, "*/*/*.json", "caption")],
+        "Feedback": [f"{count(len(corrections(workdir)), 'correction')}, {count(len(ratings(workdir)), 'rating')}"],
     }
     if waiting or not ready:
         roots = sorted({library.clips[clip.path].root for clip in waiting if clip.path in library.clips})
-        step = shlex.join(["vidcap", "extract", *(roots or ["VIDEOS"]), *_extract_flags(library)])
-    elif latest is None or not latest.finished or outdated(latest, library.recipe, digests):
+        flags = [_extract_flags(recipe, library) for recipe in library.in_use] or [[]]
+        step = "; ".join(shlex.join(["vidcap", "extract", *(roots or ["VIDEOS"]), *each]) for each in flags)
+    elif latest is None or not latest.finished or outdated(latest, library.in_use, digests):
         step = "vidcap train" + (
             " (with the options that it had before, to resume)" if latest and not latest.finished else ""
         )
@@ -51,9 +54,9 @@ def status(workdir: Workdir) -> str:
     )
 
 
-def _extract_flags(library: Library) -> list[str]:
-    """The flags that give the latest recipe again."""
-    if (recipe := library.recipe) is None or recipe.imported:
+def _extract_flags(recipe: Recipe, library: Library) -> list[str]:
+    """The flags that give a recipe again."""
+    if recipe.imported:
         return []
     flags = {
         "--backbone": recipe.backbone != DEFAULT_BACKBONE and recipe.backbone,
@@ -61,7 +64,9 @@ def _extract_flags(library: Library) -> list[str]:
         "--fps": recipe.sampling.fps != DEFAULT_FPS and f"{recipe.sampling.fps:g}",
         "--max-frames": recipe.sampling.max_frames,
     }
-    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    switches = {"--fast": recipe.reuse, "--int8": recipe.precision == "int8", "--add": recipe != library.recipe}
+    words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    return words + [flag for flag, on in switches.items() if on]
 
 
 def _holding(folder: Path, pattern: str, noun: str) -> str:
@@ -72,7 +77,7 @@ def _holding(folder: Path, pattern: str, noun: str) -> str:
 def _features(library: Library, workdir: Workdir) -> list[str]:
     return [
         f"{store.recipe}: {_holding(store.folder, '*.h5', 'clip')}"
-        + (" (train uses these)" if store.recipe == library.recipe else "")
+        + (" (train uses these)" if store.recipe in library.in_use else "")
         for store in FeatureStore.under(workdir.features)
     ]
 
@@ -92,7 +97,9 @@ def _run(run: Run, is_latest: bool, library: Library, digests: set[str]) -> str:
         if history:
             best = best_epoch(history)
             facts.append(f"CIDEr {best['val_cider']:.1f} at epoch {best['epoch']}")
-        if reason := outdated(run, library.recipe, digests):
+        if record.labelled_by:
+            facts.append(f"model-labelled by {some(record.labelled_by)}")
+        if reason := outdated(run, library.in_use, digests):
             facts.append(f"stale: {reason}")
     except VidcapError as error:
         facts = [str(error)]

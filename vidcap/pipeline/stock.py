@@ -11,20 +11,20 @@ from vidcap.pipeline.workdir import Workdir
 log = logging.getLogger(__name__)
 
 
-def latest_store(library: Library, workdir: Workdir) -> FeatureStore:
+def latest_stores(library: Library, workdir: Workdir) -> list[FeatureStore]:
     if library.recipe is None:
         raise VidcapError(f"{workdir.root} holds no features. Run `vidcap extract VIDEOS` first.")
-    return FeatureStore(workdir.features, library.recipe)
+    return [FeatureStore(workdir.features, recipe) for recipe in library.in_use]
 
 
-def take_stock(library: Library, store: FeatureStore) -> tuple[list[Example], list[Example]]:
-    """The clips with features in the store, and the known ones that have none or whose video has changed.
+def take_stock(library: Library, stores: list[FeatureStore]) -> tuple[list[Example], list[Example]]:
+    """The clips with features in every store, and the known ones that lack some or whose video has changed.
 
     A deleted video's features still count, unless another video has taken its id.
     """
-    if store.recipe.imported:
+    if stores[0].recipe.imported:
         states = {
-            Example(name, f"/{name}", digest): "same" for name, digest in library.imports.get(store.key, {}).items()
+            Example(name, f"/{name}", digest): "same" for name, digest in library.imports.get(stores[0].key, {}).items()
         }
     else:
         states = {
@@ -33,21 +33,19 @@ def take_stock(library: Library, store: FeatureStore) -> tuple[list[Example], li
     on_disk = {clip.id for clip, state in states.items() if state != "gone"}
     ready, stale = [], []
     for clip, state in states.items():
-        if state == "changed" or not store.path(clip.digest).exists():
+        if state == "changed" or not all(store.path(clip.digest).exists() for store in stores):
             stale += [clip] if state != "gone" else []
         elif state == "same" or clip.id not in on_disk:
             ready.append(clip)
     return ready, stale
 
 
-def extracted_clips(library: Library, store: FeatureStore) -> list[Example]:
+def extracted_clips(library: Library, stores: list[FeatureStore]) -> list[Example]:
     """The ready clips, of which there must be some. Says which others are left out."""
-    ready, stale = take_stock(library, store)
+    ready, stale = take_stock(library, stores)
     if stale:
-        names = some([clip.id for clip in stale])
-        log.warning(
-            "Left out %s with no features (%s), or changed since: %s.", count(len(stale), "video"), store.recipe, names
-        )
+        names, kind = some([clip.id for clip in stale]), " + ".join(map(str, library.in_use))
+        log.warning("Left out %s with no features (%s), or changed since: %s.", count(len(stale), "video"), kind, names)
     if not ready:
-        raise VidcapError(f"{store.folder} holds no usable features. `vidcap status` says why.")
+        raise VidcapError(f"{stores[-1].folder} holds no usable features. `vidcap status` says why.")
     return ready

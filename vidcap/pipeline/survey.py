@@ -8,11 +8,10 @@ from vidcap.data.annotations.manifest import Annotation, leaks
 from vidcap.data.annotations.rows import Sheet
 from vidcap.data.examples import Example
 from vidcap.data.matching import ClipIndex
-from vidcap.data.store import FeatureStore
 from vidcap.errors import count, some
 from vidcap.pipeline.discovery import absolute, find_videos
 from vidcap.pipeline.library import read_library
-from vidcap.pipeline.stock import take_stock
+from vidcap.pipeline.stock import latest_stores, take_stock
 from vidcap.pipeline.workdir import Workdir
 from vidcap.text.tokens import words
 
@@ -46,7 +45,7 @@ def _coverage(sheets: Sequence[Sheet], clips: Sequence[Annotation], workdir: Wor
     """Against the extracted clips or, before any `extract`, the videos below the files' folders."""
     library = read_library(workdir)
     if library.recipe:
-        known, have = take_stock(library, FeatureStore(workdir.features, library.recipe))[0], "features"
+        known, have = take_stock(library, latest_stores(library, workdir))[0], "features"
     else:
         videos, _ = find_videos(sorted({sheet.path.parent for sheet in sheets}), workdir.root)
         known, have = (

@@ -12,6 +12,8 @@ from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.errors import UsageError, VidcapError
 from vidcap.pipeline.corpus import gather
+from vidcap.pipeline.devices import captioner_device
+from vidcap.pipeline.ranks import joined
 from vidcap.pipeline.runs import Run
 from vidcap.pipeline.train import Trained, default_name, train_run
 from vidcap.pipeline.workdir import Workdir
@@ -53,12 +55,13 @@ def sweep(
     """Finished runs are skipped and interrupted ones resume. A run that fails does not stop the others."""
     for name in runs:
         Run.named(name, workdir)
-    corpus = gather(captions, options, workdir)
-    for number, (name, config) in enumerate(runs.items(), 1):
-        log.info("Run %d of %d: %s", number, len(runs), name)
-        try:
-            yield train_run(corpus, config, name, False, device, workdir)
-        except UsageError:
-            raise
-        except VidcapError as error:
-            yield VidcapError(f"{name}: {error}")
+    with joined(captioner_device(device)) as ranks:
+        corpus = gather(captions, options, workdir)
+        for number, (name, config) in enumerate(runs.items(), 1):
+            log.info("Run %d of %d: %s", number, len(runs), name)
+            try:
+                yield train_run(corpus, config, name, False, ranks, workdir)
+            except VidcapError as error:
+                if isinstance(error, UsageError) or ranks.size > 1:  # the other ranks would wait for this one
+                    raise
+                yield VidcapError(f"{name}: {error}")

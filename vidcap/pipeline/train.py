@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
@@ -11,16 +12,20 @@ from typing import Any
 import torch
 
 from vidcap.configs.loading import DEFAULT_PRESET, checked, flattened, load_config
+from vidcap.configs.recipe import recipe_differences
 from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.errors import VidcapError, some
 from vidcap.files import PathLike
+from vidcap.pipeline.checkpoint import Checkpoint, read_checkpoint
 from vidcap.pipeline.corpus import Corpus, gather, split_sizes
 from vidcap.pipeline.devices import captioner_device
 from vidcap.pipeline.discovery import Paths, as_paths
 from vidcap.pipeline.fingerprint import fingerprint
-from vidcap.pipeline.fitting import fit
-from vidcap.pipeline.runs import Run, best_epoch
+from vidcap.pipeline.fitting import Task, fit
+from vidcap.pipeline.new_model import check_origin
+from vidcap.pipeline.ranks import Ranks, joined
+from vidcap.pipeline.runs import Run, best_epoch, find_checkpoint
 from vidcap.pipeline.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -42,7 +47,8 @@ class Trained:
 def train(
     captions: Paths = (),
     *,
-    config: PathLike = DEFAULT_PRESET,
+    config: PathLike | None = None,
+    start_from: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     name: str | None = None,
     epochs: int | None = None,
@@ -57,57 +63,69 @@ def train(
     """Train on the features of the latest `extract`, or resume an interrupted run.
 
     `captions` are looked for beside the videos if not given. `config` is a preset or a TOML file, and `settings`
-    such as {"decoder.hidden": 512} go on top of it.
+    such as {"decoder.hidden": 512} go on top of it. `start_from` is a run or a checkpoint to fine-tune, whose
+    settings are then the default.
     """
     folder = Workdir.at(workdir)
+    origin = None if start_from is None else read_checkpoint(find_checkpoint(start_from, folder))
     shortcuts = {key: value for key, value in (("train.epochs", epochs), ("train.seed", seed)) if value is not None}
-    chosen = load_config(config, checked(settings or {}, "--set") | shortcuts)
-    corpus = gather(as_paths(captions), ReadOptions(video_column, caption_column, language, encoding), folder)
-    return train_run(corpus, chosen, name or default_name(config), name is None, device, folder)
+    base = config or (origin.description.config if origin else DEFAULT_PRESET)
+    chosen = load_config(base, checked(settings or {}, "--set") | shortcuts)
+    usual = "tuned" if origin else default_name(config or DEFAULT_PRESET)
+    with joined(captioner_device(device)) as ranks:
+        corpus = gather(as_paths(captions), ReadOptions(video_column, caption_column, language, encoding), folder)
+        return train_run(corpus, chosen, name or usual, name is None, ranks, folder, origin)
 
 
 def default_name(config: PathLike) -> str:
     return re.sub(r"[^\w.-]+", "-", Path(config).name.removesuffix(".toml")).strip(".-") or "run"
 
 
-def train_run(corpus: Corpus, config: Config, name: str, may_rename: bool, device: str, workdir: Workdir) -> Trained:
+def train_run(
+    corpus: Corpus,
+    config: Config,
+    name: str,
+    may_rename: bool,
+    ranks: Ranks,
+    workdir: Workdir,
+    origin: Checkpoint | None = None,
+) -> Trained:
     """A run of that name that was trained otherwise is never overwritten: it is an error, or the name gets a number."""
-    examples = corpus.split(config.data)
-    log.info("Splits: %s.", split_sizes(examples))
-    if not any(example.split == "train" for example in examples):
+    task = Task(config, corpus, corpus.split(config.data), origin)
+    log.info("Splits: %s.", split_sizes(task.examples))
+    if not any(example.split == "train" for example in task.examples):
         raise VidcapError(
             f"{some(corpus.files)}: no clip is in the training split. Without a split column, a file with val or "
             "test in its name is taken to be that split."
         )
-    data = fingerprint(examples)
-    for attempt in count(1):
-        run = Run.named(name if attempt == 1 else f"{name}-{attempt}", workdir)
-        if may_rename and _differences(run, config, corpus, data):
-            continue
-        with run.locked():
-            if differences := _differences(run, config, corpus, data):
-                raise VidcapError(
-                    f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
-                )
-            try:
-                worked = fit(run, config, corpus, examples, workdir, captioner_device(device))
-            except (torch.OutOfMemoryError, MemoryError) as error:
-                raise VidcapError(
-                    f"{run.folder}: out of memory. Lower train.batch_clips or data.max_frames."
-                ) from error
-        break
-    best = best_epoch(run.history())
+    if origin:
+        check_origin(origin, corpus, config)
+    runs = (Run.named(name if attempt == 1 else f"{name}-{attempt}", workdir) for attempt in count(1))
+    run = next(run for run in runs if not (may_rename and _differences(run, task)))
+    with run.locked() if ranks.leads else nullcontext():
+        if ranks.leads and (differences := _differences(run, task)):
+            raise VidcapError(
+                f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
+            )
+        run = Run.named(ranks.from_leader(run.name), workdir)
+        try:
+            worked = fit(run, task, workdir, ranks)
+        except (torch.OutOfMemoryError, MemoryError) as error:
+            raise VidcapError(f"{run.folder}: out of memory. Lower train.batch_clips or data.max_frames.") from error
+    best = best_epoch(ranks.from_leader(run.history()))
     return Trained(run.name, run.best, int(best["epoch"]), best["val_cider"], not worked)
 
 
-def _differences(run: Run, config: Config, corpus: Corpus, data: str) -> list[str]:
+def _differences(run: Run, task: Task) -> list[str]:
     """Why this training cannot continue that run. Asking for more epochs extends a run."""
     if not run.last.exists() and not run.best.exists():
         return []
-    record = run.record()
+    config, record = task.config, run.record()
     before, now = flattened(asdict(record.config)), flattened(asdict(config))
     changed = [key for key in now if before[key] != now[key] and key != "train.tensorboard"]
     if config.train.epochs > record.config.train.epochs:
         changed.remove("train.epochs")
-    recipe = [f"its features' {name}" for name in record.recipe.differences(corpus.store.recipe)]
-    return changed + recipe + (["its clips, captions or splits"] if record.data != data else [])
+    changed += [f"its features' {name}" for name in recipe_differences(record.recipes, task.corpus.recipes)]
+    if record.origin != (task.origin and task.origin.digest):
+        changed.append("the model that it started from")
+    return changed + (["its clips, captions or splits"] if record.data != fingerprint(task.examples) else [])

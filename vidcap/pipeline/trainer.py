@@ -1,39 +1,52 @@
 """The one training loop. It knows a model only by its named loss terms."""
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
-from vidcap.configs.schema import TrainConfig
-from vidcap.data.batches import Arrays, Batches
+from vidcap.configs.schema import Config, TrainConfig
+from vidcap.data.batches import Arrays, Batches, Share
 from vidcap.errors import VidcapError
 from vidcap.models.captioner import Captioner
 from vidcap.models.tensors import Batch
 from vidcap.pipeline.checkpoint import Checkpoint, Tensors
 from vidcap.pipeline.console import progress
+from vidcap.pipeline.objectives import Likelihood, SelfCritical, cider_reward
+from vidcap.pipeline.ranks import Ranks, gathered
+from vidcap.text.cider import Cider
 
 _WARM_UP_STEPS = 30
 
 
 class Trainer:
-    def __init__(self, model: Captioner, config: TrainConfig, device: torch.device) -> None:
-        self.model, self._config, self._device = model.to(device), config, device
+    def __init__(self, model: Captioner, config: Config, ranks: Ranks) -> None:
+        self.model, self._config, self._train, self._ranks = model.to(ranks.device), config, config.train, ranks
+        self.exported = copy.deepcopy(model).eval() if config.train.average else model  # validated, and kept as best
         decoder = model.decoder_parameters()
         groups = [{"params": [p for p in model.parameters() if not any(p is q for q in decoder)]}, {"params": decoder}]
         self._optimizer: torch.optim.Optimizer = (
             torch.optim.Adam(groups, fused=True)
-            if config.optimizer == "adam"
+            if config.train.optimizer == "adam"
             else torch.optim.Adadelta(groups, rho=0.95)
+        )
+        self._reward: Cider | None = None
+        self._bfloat16 = config.train.precision == "bfloat16" or (
+            config.train.precision == "auto" and ranks.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
         )
 
     def state(self) -> dict[str, Tensors]:
         moments = self._optimizer.state_dict()["state"]
         flat = {f"{number}.{name}": value for number, values in moments.items() for name, value in values.items()}
-        return {"model": self.model.state_dict(), "optimizer": flat}
+        average = {"average": self.exported.state_dict()} if self._train.average else {}
+        return {"model": self.model.state_dict(), "optimizer": flat} | average
 
     def restore(self, checkpoint: Checkpoint) -> None:
         moments: dict[int, Tensors] = defaultdict(dict)
@@ -41,6 +54,8 @@ class Trainer:
             number, _, name = key.partition(".")
             moments[int(number)][name] = value
         self.model.load_state_dict(checkpoint.part("model"))
+        if self._train.average:
+            self.exported.load_state_dict(checkpoint.part("average"))
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
 
     def train_epoch(self, epoch: int, batches: Batches) -> dict[str, float]:
@@ -48,43 +63,64 @@ class Trainer:
 
         Data order, dropout and the rate follow from the seed and the epoch alone, so resuming needs no other state.
         """
-        rng = np.random.default_rng([self._config.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**62)))
+        rng, ranks = np.random.default_rng([self._train.seed, epoch]), self._ranks
+        torch.manual_seed(int(rng.integers(2**62)) + ranks.rank)
+        critical = 0 < self._train.critical_from <= epoch
+        objective = self._objective(critical, batches)
+        batches = batches.by_clip() if critical else batches
+        if epoch == self._train.critical_from:
+            self._optimizer.state.clear()  # its moments are those of another loss
         steps, sums = batches.steps_per_epoch, defaultdict[str, float](float)
         self.model.train()
-        with _deterministic(), progress(f"Epoch {epoch}/{self._config.epochs}", steps, "steps") as advance:
-            for step, arrays in enumerate(batches.epoch(rng), (epoch - 1) * steps):
-                factor = rate_factor(self._config, step, steps)
-                rates = self._config.encoder_rate, self._config.decoder_rate
+        with _deterministic(), progress(f"Epoch {epoch}/{self._train.epochs}", steps, "steps") as advance:
+            for step, share in enumerate(batches.epoch(rng, ranks.rank, ranks.size), (epoch - 1) * steps):
+                factor = rate_factor(self._train, step, steps)
+                rates = self._train.encoder_rate * factor, self._train.decoder_rate * factor
                 for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
-                    group["lr"] = rate * factor
-                for name, value in self._step(self._batch(arrays), epoch).items():
+                    group["lr"] = self._train.critical_rate if critical else rate
+                for name, value in self._step(objective, share, epoch).items():
                     sums[name] += value / steps
+                self._average(step)
                 advance(1)
         self.model.eval()
         return {**sums, "rate": self._optimizer.param_groups[1]["lr"]}
 
     @torch.inference_mode()
     def decoder_loss(self, batches: Batches) -> float:
-        """The mean over captions, without dropout."""
-        total, captions = 0.0, 0
-        for batch in map(self._batch, batches.for_validation()):
-            memory = self.model.encode(batch.features, batch.mask)
-            total += self.model.decoder(memory, batch.captions, batch.owners).loss().item()
+        """The mean over captions, without dropout or smoothing."""
+        model, total, captions = self.exported, 0.0, 0
+        for batch in (Batch(**self._tensors(arrays), gather=None) for arrays in batches.for_validation()):
+            memory = model.recalled(model.encode(batch.features, batch.mask), batch.features)
+            total += model.decoder(memory, batch.captions, batch.owners).loss().item()
             captions += len(batch.captions)
         return total / captions
 
-    def _batch(self, arrays: Arrays) -> Batch:
-        return Batch(**{name: torch.from_numpy(array).to(self._device) for name, array in arrays.items()})
+    def _objective(self, critical: bool, batches: Batches) -> nn.Module:
+        objective: nn.Module = Likelihood(self.model)
+        if critical:
+            self._reward = self._reward or cider_reward(batches)
+            objective = SelfCritical(self.model, self._reward, self._config)
+        if self._ranks.size == 1:
+            return objective
+        return DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=critical)
 
-    def _step(self, batch: Batch, epoch: int) -> dict[str, float]:
+    def _tensors(self, arrays: Arrays) -> Tensors:
+        return {name: torch.from_numpy(array).to(self._ranks.device) for name, array in arrays.items()}
+
+    def _step(self, objective: nn.Module, share: Share, epoch: int) -> dict[str, float]:
+        ranks = self._ranks
+        gather = partial(gathered, first=share.first, total=share.total) if ranks.size > 1 else None
+        batch = Batch(**self._tensors(share.arrays), gather=gather)
+        weight = ranks.size * len(batch.captions) / share.total  # ranks are averaged, and their shares may differ
         self._optimizer.zero_grad()
-        terms = self.model.losses(batch)
-        total = self.model.total(terms)
-        total.backward()
-        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._config.clip_norm or math.inf)
-        values = {"loss": total.item()} | {f"{name}_loss": term.item() for name, term in terms.items()}
-        for name, value in [*reversed(values.items()), ("gradient", norm.item())]:
+        with torch.autocast(ranks.device.type, torch.bfloat16, enabled=self._bfloat16):
+            total, figures = objective(batch)
+        (weight * total).backward()
+        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._train.clip_norm or math.inf)
+        means = ranks.mean(weight * torch.stack([total.detach(), *figures.values()]))
+        *numbers, gradient = torch.cat([means, norm[None]]).tolist()  # one wait for a GPU
+        values = dict(zip(["loss", *figures], numbers, strict=True))
+        for name, value in [*reversed(values.items()), ("gradient", gradient)]:
             if not math.isfinite(value):
                 raise VidcapError(
                     f"Training diverged in epoch {epoch}: the {name.replace('_', ' ')} is {value}. Checkpoints of "
@@ -93,13 +129,19 @@ class Trainer:
         self._optimizer.step()
         return values
 
+    @torch.no_grad()
+    def _average(self, step: int) -> None:
+        if self._train.average:
+            kept = min(self._train.average, step / (step + 10))  # forget the random start quickly
+            for mean, latest in zip(self.exported.parameters(), self.model.parameters(), strict=True):
+                mean.lerp_(latest, 1 - kept)
+
 
 def rate_factor(config: TrainConfig, step: int, steps_per_epoch: int) -> float:
-    """What both learning rates are multiplied by. `step` counts from 0 over the whole run."""
+    """What both learning rates are multiplied by, before any self-critical epochs. `step` counts from 0."""
     if config.schedule == "cosine":
-        return (
-            min(1, (step + 1) / _WARM_UP_STEPS) * (1 + math.cos(math.pi * step / (config.epochs * steps_per_epoch))) / 2
-        )
+        epochs = max(1, min(config.epochs, (config.critical_from or math.inf) - 1))
+        return min(1, (step + 1) / _WARM_UP_STEPS) * (1 + math.cos(math.pi * step / (epochs * steps_per_epoch))) / 2
     return 0.2 if config.schedule == "step" and step >= config.cut_after * steps_per_epoch else 1
 
 

@@ -30,6 +30,10 @@ class Workdir:
         return self.root / "features"
 
     @property
+    def backbones(self) -> Path:
+        return self.root / "backbones"
+
+    @property
     def runs(self) -> Path:
         return self.root / "runs"
 
@@ -44,6 +48,26 @@ class Workdir:
     @property
     def complements(self) -> Path:
         return self.root / "complements"
+
+    @property
+    def index(self) -> Path:
+        return self.root / "index"
+
+    @property
+    def stills(self) -> Path:
+        return self.root / "stills"
+
+    @property
+    def uploads(self) -> Path:
+        return self.root / "uploads"
+
+    @property
+    def corrections(self) -> Path:
+        return self.root / "feedback" / "corrections.jsonl"
+
+    @property
+    def ratings(self) -> Path:
+        return self.root / "feedback" / "ratings.jsonl"
 
     @property
     def plots(self) -> Path:

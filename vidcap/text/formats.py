@@ -1,13 +1,14 @@
-"""Write captions as text, JSON Lines, CSV or COCO results."""
+"""Write captions as text, JSON Lines, CSV, COCO results or subtitles."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vidcap.text.subtitles import clock, srt_cue, vtt_cue
 from vidcap.text.tokens import one_line
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -18,6 +19,12 @@ class Caption:
     id: str
     path: str
     caption: str
+    start: float | None = None  # seconds, if it describes a segment
+    end: float | None = None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 def json_line(value: Any) -> str:
@@ -40,9 +47,43 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
-FORMATS: dict[str, Callable[[Sequence[Caption]], str]] = {
-    "text": lambda rows: "".join(f"{one_line(row.id)}\t{one_line(row.caption)}\n" for row in rows),
-    "jsonl": lambda rows: "".join(json_line(vars(row)) for row in rows),
-    "csv": lambda rows: csv_text([("id", "path", "caption"), *((row.id, row.path, row.caption) for row in rows)]),
-    "coco": lambda rows: json_line([{"image_id": row.id, "caption": row.caption} for row in rows]),
+def span_suffix(start: float | None, end: float | None) -> str:
+    """What a segment adds to its video's id."""
+    return "" if start is None or end is None else f"@{start:.10g}-{end:.10g}"
+
+
+def _text(rows: Iterable[Caption]) -> Iterator[str]:
+    for row in rows:
+        times = () if row.start is None or row.end is None else (clock(row.start), clock(row.end))
+        yield "\t".join(map(one_line, filter(None, (row.id, *times, row.caption)))) + "\n"
+
+
+def _csv(rows: Iterable[Caption]) -> Iterator[str]:
+    for number, row in enumerate(rows):
+        yield csv_text([*([] if number else [list(row.fields)]), list(row.fields.values())])
+
+
+def _coco(rows: Iterable[Caption]) -> Iterator[str]:
+    if results := [{"image_id": row.id + span_suffix(row.start, row.end), "caption": row.caption} for row in rows]:
+        yield json_line(results)
+
+
+def _vtt(rows: Iterable[Caption]) -> Iterator[str]:
+    for number, row in enumerate(rows):
+        yield ("" if number else "WEBVTT\n\n") + vtt_cue(row.start or 0, row.end or 0, row.caption)
+
+
+def _srt(rows: Iterable[Caption]) -> Iterator[str]:
+    for number, row in enumerate(rows, 1):
+        yield srt_cue(number, row.start or 0, row.end or 0, row.caption)
+
+
+# Each yields its text piece by piece, as the rows come, and nothing if there are none.
+FORMATS: dict[str, Callable[[Iterable[Caption]], Iterator[str]]] = {
+    "text": _text,
+    "jsonl": lambda rows: (json_line(row.fields) for row in rows),
+    "csv": _csv,
+    "coco": _coco,
+    "srt": _srt,
+    "vtt": _vtt,
 }

@@ -15,7 +15,7 @@ class Vocabulary:
     def __init__(self, words: Sequence[str]) -> None:
         self.words = tuple(words)
         self._tokens = _SPECIAL + self.words
-        self._numbers = {word: number for number, word in enumerate(self.words, len(_SPECIAL))}
+        self.numbers = {word: number for number, word in enumerate(self.words, len(_SPECIAL))}
 
     @classmethod
     def build(cls, captions: Sequence[Sequence[str]], min_count: int) -> "Vocabulary":
@@ -26,12 +26,16 @@ class Vocabulary:
             min_count -= 1
         return cls(sorted((word for word, n in counts.items() if n >= min_count), key=lambda w: (-counts[w], w)))
 
+    def grown(self, other: "Vocabulary") -> "Vocabulary":
+        """With the other's new words at the end, so that no word's number changes."""
+        return Vocabulary([*self.words, *(word for word in other.words if word not in self.numbers)])
+
     def __len__(self) -> int:
         return len(self._tokens)
 
     def encode(self, words: Sequence[str], max_words: int) -> list[int]:
         """A caption that is cut short gets no END: it would teach the model to stop in mid-sentence."""
-        numbers = [self._numbers.get(word, UNKNOWN) for word in words]
+        numbers = [self.numbers.get(word, UNKNOWN) for word in words]
         return [*numbers, END] if len(numbers) <= max_words else numbers[:max_words]
 
     def tokens(self, numbers: Iterable[int]) -> list[str]:

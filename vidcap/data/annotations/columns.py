@@ -25,6 +25,7 @@ _OTHERS = {
     "category": ("category",),
     "language": ("language", "lang"),
     "source": ("url",),
+    "model": ("modellabelledby",),
 }
 _VATEX = {"encap": ("en", "english"), "chcap": ("zh", "ch", "cn", "chinese")}
 
@@ -41,7 +42,7 @@ class Columns:
 
     videos: tuple[str, ...]
     captions: tuple[str, ...]
-    others: dict[str, str]  # by role: split, start, end, category, language, source
+    others: dict[str, str]  # by role: split, start, end, category, language, source, model
 
 
 def is_header(cells: Sequence[str], options: ReadOptions) -> bool:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from vidcap.data.annotations.rows import Row, Sheet, span_suffix
+from vidcap.data.annotations.rows import Row, Sheet
 from vidcap.data.names import MSVD_ID, clip_id, has_video_extension, names_video
 from vidcap.data.splits import split_in_name, split_named
+from vidcap.text.formats import span_suffix
 
 
 @dataclass

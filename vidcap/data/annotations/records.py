@@ -18,10 +18,10 @@ from vidcap.data.annotations.rows import (
     as_span,
     as_split,
     is_blank,
-    span_suffix,
 )
 from vidcap.data.names import clip_id
 from vidcap.errors import count, some
+from vidcap.text.formats import span_suffix
 
 Record = tuple[str, dict[str, Any]]  # where it is in the file, and its fields by plain name
 
@@ -41,7 +41,9 @@ def read_records(records: Sequence[Record], path: Path, layout: str, options: Re
     if not records:
         return sheet
     columns = choose_columns(names, options)
-    own_output = set(names) == {"id", "path", "caption"} and all(_id_ends_path(fields) for _, fields in records)
+    own_output = set(names) - {"start", "end"} == {"id", "path", "caption"} and all(
+        _id_ends_path(fields) for _, fields in records
+    )
     video = "id" if own_output and not options.video_column else columns.videos[0]
     msvd = {"videoid", "start", "end", "description", "language"} <= set(names)
     particular = {
@@ -55,6 +57,10 @@ def read_records(records: Sequence[Record], path: Path, layout: str, options: Re
 
     kept = _in_language(records, columns.others.get("language"), options.language, sheet)
     sheet.rows = [(_msvd_row if msvd else _row)(fields, where, video, columns) for where, fields in kept]
+    if column := columns.others.get("model"):
+        sheet.labelled_by = tuple(
+            {str(fields[column]).strip() for _, fields in kept if not is_blank(fields.get(column))}
+        )
     if empty := [
         where for (where, _), row in zip(kept, sheet.rows, strict=True) if columns.captions and not row.captions
     ]:

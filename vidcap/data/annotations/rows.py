@@ -56,6 +56,7 @@ class Sheet:
     relative: bool = False  # its names are paths from its own folder
     predictions: bool = False  # it looks like a model's output
     optional: bool = False  # it belongs to one video, and may be empty
+    labelled_by: tuple[str, ...] = ()  # the models that wrote some of its captions
 
 
 def is_blank(value: Any) -> bool:
@@ -123,8 +124,3 @@ def _seconds(value: Any, where: str) -> float:
         raise BadAnnotations(f"{where}: cannot read the time {value!r:.40}. Write seconds, as in 75.5, or 1:15.5.")
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in found.groups())
     return round(3600 * hours + 60 * minutes + seconds, 6)
-
-
-def span_suffix(start: float | None, end: float | None) -> str:
-    """What a segment adds to its video's id."""
-    return "" if start is None or end is None else f"@{start:.10g}-{end:.10g}"

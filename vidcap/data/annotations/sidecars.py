@@ -7,6 +7,7 @@ from pathlib import Path
 from vidcap.data.annotations.rows import BadAnnotations, ReadOptions, Row, Sheet, as_captions, as_name, as_span
 from vidcap.data.annotations.source import numbered_lines
 from vidcap.data.names import clip_id, has_video_extension, names_video
+from vidcap.text.subtitles import JOINER
 
 _TIME = r"(?:\d+:)?\d\d?:\d\d(?:[.,]\d+)?"
 _CUE = re.compile(rf"({_TIME})\s*-->\s*({_TIME})(?:\s.*)?")
@@ -64,4 +65,4 @@ def _cues(text: str) -> list[tuple[str, tuple[str, str], list[str]]]:
 
 def _plain(text: str, webvtt: bool) -> str:
     text = _MARKUP.sub("", text)
-    return html.unescape(text) if webvtt else text
+    return html.unescape(text) if webvtt else text.replace(JOINER, "")

@@ -23,6 +23,8 @@ class Probe:
     last_length: int  # how many units the last frame stays
     counted: bool  # frames carry no usable time: the n-th one decoded is shown at stamps[n]
     oddity: str | None  # why this is not plain constant-rate H.264 in MP4 or MOV, if it is not
+    skippable: bool = False  # each packet is one whole H.264 frame, with its own time
+    keys: tuple[int, ...] = ()  # the stamps of key frames, if no frame refers across one
 
     @property
     def _rounding(self) -> Fraction:
@@ -33,9 +35,19 @@ class Probe:
         """The earliest time, from the first frame, that a stamp can stand for."""
         return (int(stamp) - int(self.stamps[0])) * self.unit - self._rounding
 
+    def numbers(self, times: list[Fraction]) -> np.ndarray:
+        """Which frame is on screen at each time."""
+        stamps = [int(self.stamps[0]) + (time + self._rounding) // self.unit for time in times]
+        return np.searchsorted(self.stamps, stamps, "right") - 1
+
     @property
     def duration(self) -> Fraction:
         return self.seconds(self.stamps[-1] + self.last_length) - self._rounding
+
+    @property
+    def length(self) -> float:
+        """In seconds, as a player shows it. `duration` is the least that it can be."""
+        return float(self.duration + 2 * self._rounding)
 
 
 def probe(path: Path, beat: Beat) -> Probe:
@@ -54,18 +66,21 @@ def _scan(stream: av.VideoStream, pixels: int, beat: Beat) -> Probe:
     # AVI stores decoding order only, and FFmpeg's guesses for these codecs follow that order.
     by_slot = "avi" in formats and codec in ("h264", "hevc")
     oddity = None if "mp4" in formats and codec == "h264" else f"{codec} in {formats[0]}"
-    stamps, lengths = array("q"), array("q")
+    skippable = codec == "h264" and ("mp4" in formats or "matroska" in formats)
+    stamps, lengths, keys = array("q"), array("q"), []
     total, cut, opening = 0, False, None
     for total, packet in enumerate(packets(stream, beat), 1):
         cut = packet.is_corrupt
         oddity = oddity or _packet_oddity(packet, stream, first=total == 1)
         stamp = packet.dts if by_slot or packet.pts is None else packet.pts
+        skippable = skippable and packet.pts is not None
         if stamp is None:
             continue
         opening = stamp if opening is None else opening
         if stamp >= opening and not packet.is_discard:  # earlier frames refer to a key frame that is gone
             stamps.append(stamp)
             lengths.append(packet.duration or 0)
+            keys += [stamp] if packet.is_keyframe else []
     if cut and "mpegts" not in formats:  # a broadcast recording may stop anywhere
         raise VideoError("not a whole video: truncated inside its last frame. Copy or download it again.")
     if total and opening is None and stream.guessed_rate:  # a bare bitstream
@@ -76,13 +91,14 @@ def _scan(stream: av.VideoStream, pixels: int, beat: Beat) -> Probe:
     ordered = np.sort(stamps)
     steps = np.diff(ordered)
     last_length = lengths[int(np.argmax(stamps))] or (int(np.median(steps)) if len(steps) else 1)
+    keys = [] if oddity else keys  # so far, an oddity is another format, or key frames that are not IDR
     if ordered[0] != 0 or len(ordered) != stream.frames:
         oddity = oddity or "an edit list or fragments"
     if (steps != last_length).any():
         oddity = oddity or "a variable frame rate"
     if not oddity and not _opens_plainly(stream):
         oddity = "rotation, non-square pixels or unusual colour"
-    return Probe(pixels, ordered, Fraction(stream.time_base), last_length, by_slot, oddity)
+    return Probe(pixels, ordered, Fraction(stream.time_base), last_length, by_slot, oddity, skippable, tuple(keys))
 
 
 def _packet_oddity(packet: av.Packet, stream: av.VideoStream, first: bool) -> str | None:

@@ -14,16 +14,17 @@ History = Sequence[Mapping[str, float]]
 
 
 def draw_curves(history: History, title: str, path: Path) -> None:
-    """A panel for each loss term, and one for the validation scores."""
-    terms = [name for name in history[0] if name.endswith("_loss") and not name.startswith("val_")]
+    """A panel for each loss term and any reward, and one for the validation scores."""
+    names = dict.fromkeys(name for epoch in history for name in epoch)
+    terms = [name for name in names if name.endswith(("_loss", "reward")) and not name.startswith("val_")]
     epochs = [epoch["epoch"] for epoch in history]
     with figure(path, 3.2 * (len(terms) + 1), 3.2) as drawing:
         drawing.suptitle(title)
         *panels, scores = drawing.subplots(1, len(terms) + 1)
         for panel, term in zip(panels, terms, strict=True):
             for name, label in ((term, "training"), (f"val_{term}", "validation")):
-                if name in history[0]:
-                    panel.plot(epochs, [epoch[name] for epoch in history], ".-", label=label)
+                if name in names:
+                    panel.plot(epochs, [epoch.get(name, np.nan) for epoch in history], ".-", label=label)
             _label(panel, "epoch", term.replace("_", " "))
         for name in ("cider", "bleu4", "rouge_l"):
             scores.plot(epochs, [epoch[f"val_{name}"] for epoch in history], ".-", label=METRICS[name])

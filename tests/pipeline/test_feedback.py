@@ -1,0 +1,32 @@
+from vidcap.data.examples import Example
+from vidcap.pipeline import feedback
+from vidcap.pipeline.corrected import with_corrections
+from vidcap.pipeline.workdir import Workdir
+
+
+def clip(name, split, *captions):
+    return Example(name, name, name, captions, split)
+
+
+def test_a_correction_trains_unless_that_would_change_a_given_test_set(caplog):
+    examples = [clip("a", "train", "old"), clip("b", "val", "old"), clip("c", "test", "old")]
+    corrected = [clip(name, "train", "new") for name in "abcd"]
+    assert with_corrections(examples, corrected, {"a", "c"}, replacing=False) == [
+        clip("a", "train", "new", "old"),
+        clip("b", "train", "new", "old"),
+        clip("c", "test", "old"),
+        clip("d", "train", "new"),
+    ]
+    assert "Left out 1 correction of validation or test clips: c" in caplog.text
+    assert with_corrections(examples, corrected, set(), replacing=True)[0].captions == ("new",)
+
+
+def test_a_line_that_a_crash_cut_short_costs_no_other(work, caplog):
+    workdir = Workdir(work)
+    first, second = (feedback.Correction("a", "a.mp4", name, None, None, "two\nlines\u2028") for name in "ab")
+    feedback.record(first, workdir)
+    with workdir.corrections.open("a") as file:
+        file.write('{"format": 1, "id')
+    feedback.record(second, workdir)
+    assert list(feedback.corrections(workdir).values()) == [first, second]
+    assert "line 2 cannot be read" in caplog.text

@@ -1,0 +1,91 @@
+"""Self-critical epochs, averaging, fine-tuning and fused features."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+import vidcap
+from tests.support import BACKBONE, TINY, TINY_FLAGS, zoo
+from vidcap.configs.loading import load_config
+from vidcap.data.batches import Batches
+from vidcap.data.examples import Example
+from vidcap.pipeline.checkpoint import read_checkpoint
+from vidcap.pipeline.objectives import cider_reward
+from vidcap.pipeline.runs import Run
+from vidcap.text.vocabulary import END
+
+QUICK = TINY | {"min_epoch_steps": 25, "batch_clips": 12, "feature_dropout": 0, "decoder_rate": 0.01}
+
+
+def last(run):
+    return read_checkpoint(run.checkpoint.with_name("last.safetensors"))
+
+
+def test_a_run_with_every_extra_resumes_exactly_and_its_reward_rises(tmp_path):
+    extras = {"critical_from": 2, "critical_rate": 0.002, "average": 0.9, "frame_dropout": 0.3, "neighbours": 2}
+    settings = QUICK | extras | {"ensemble": 2, "min_epoch_steps": 12, "label_smoothing": 0.1, "model": "sibnet"}
+    whole = vidcap.train(zoo(tmp_path), settings=settings, name="whole", epochs=3)
+    vidcap.train(settings=settings, name="parts", epochs=2)
+    parts = vidcap.train(settings=settings, name="parts", epochs=3)
+    torch.testing.assert_close(last(parts).tensors, last(whole).tensors, rtol=0, atol=0)
+    first, second, third = Run(whole.checkpoint.parent).history()
+    assert "reward" not in first and third["reward"] > second["reward"]
+
+    exported, name = last(whole).captioner().state_dict(), "ensemble.1.projection.weight"
+    assert exported[name].equal(last(whole).part("average")[name])
+    assert not exported[name].equal(last(whole).part("model")[name])
+    assert len(vidcap.load("whole").caption_all("zoo.npz").captions) == 48
+
+
+def test_the_reward_counts_the_end_of_a_sentence():
+    clips = [Example(text, "", "", (text,)) for text in ("a man sits in a car", "a dog runs", "two cats sleep")]
+    batches = Batches.of(clips, None, None, load_config())
+    whole = batches.captions[0][0]
+    ended, unended, early = cider_reward(batches)([0] * 3, [whole, whole[:-1], [*whole[:-2], END]])
+    assert ended == pytest.approx(10) and early < unended < ended
+
+
+def test_fine_tuning_keeps_what_was_learned_and_adds_new_words(tmp_path, cli):
+    captions = zoo(tmp_path)
+    before = read_checkpoint(vidcap.train(settings=QUICK).checkpoint)
+    captions.write_text(captions.read_text().replace("dog", "puppy"))
+    frozen = vidcap.train(start_from="sibnet", settings={"encoder_rate": 0, "decoder_rate": 0}, epochs=1, name="frozen")
+    after = read_checkpoint(frozen.checkpoint)
+    assert after.description.words == (*before.description.words, "puppy")
+    assert all(after.tensors[name][: len(tensor)].equal(tensor) for name, tensor in before.tensors.items())
+
+    assert "'tuned' is trained" in cli("train", "--from", "sibnet").stdout
+    said = {row.id: row.caption for row in vidcap.load().caption_all("zoo.npz").captions}
+    assert "puppy" in said["clip0"] and "cat" in said["clip1"]
+    assert "does not fit" in cli("train", "--from", "sibnet", "--set", "hidden=8", status=2).stderr
+    assert "the model that it started from" in cli("train", "--from", "frozen", "--name", "tuned", status=1).stderr
+    cli("features", "import", "zoo.npz", "--name", "other")
+    assert "differ in backbone" in cli("train", "--from", "sibnet", status=1).stderr
+
+
+def test_backbones_are_fused_by_frame_time_and_the_checkpoint_remembers_both(project, cli, tiny_weights, work):
+    cli("features", "export", "first.h5")
+    cli("extract", "videos", "--backbone", tiny_weights, "--fps", 1, "--add")
+    cli("features", "export", "both.h5")
+    with h5py.File("first.h5") as first, h5py.File("both.h5") as both:
+        own, added = np.split(both["clip0"][()], [512], 1)
+        assert np.array_equal(own, first["clip0"])
+    changes = np.flatnonzero(np.diff(added, axis=0).any(1)) + 1
+    assert changes.tolist() == [2]  # at 2/3 s, the frame from 1 s is the nearer
+
+    cli("train", *TINY_FLAGS, "--name", "both")
+    said = vidcap.load().caption("videos/clip0.mp4")
+    shutil.copy(work / "runs/both/best.safetensors", "model.safetensors")
+    assert [recipe.backbone for recipe in read_checkpoint(Path("model.safetensors")).description.recipes] == [
+        BACKBONE,
+        tiny_weights.stem,
+    ]
+    assert cli("status").stdout.count("train uses these") == 2
+    assert vidcap.extract("videos", backbone=[BACKBONE, str(tiny_weights)], fps=1).done == list(project)
+    shutil.rmtree(work / "captions")
+    shutil.rmtree(work / "features")
+    assert vidcap.load("model.safetensors").caption("videos/clip0.mp4") == said

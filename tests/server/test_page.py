@@ -1,0 +1,136 @@
+"""In real Chromium. Apart from the drop, every flow uses the keyboard alone."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import AWKWARD, joined
+from vidcap.text.formats import FORMATS, Caption
+
+CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH, or named by $CHROMIUM")
+MARKUP = "<img src=x onerror=alert(1)> a <b>bold</b> move"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page(served):
+    with sync_playwright() as playwright:
+        # Chromium would otherwise look for its makers' servers.
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        page, errors, requests = browser.new_page(), [], []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(served.address)
+        yield page
+        browser.close()
+    assert errors == [] and all(url.startswith((served.address, "data:", "blob:")) for url in requests)
+
+
+def tab_to(page, target):
+    expect(target).to_be_attached()
+    for _ in range(80):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab never reaches {target}")
+
+
+def enter(page, target):
+    tab_to(page, target)
+    page.keyboard.press("Enter")
+
+
+def assert_accessible(page):
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        findings = Axe().run(page).response["violations"]
+        assert [each["id"] for each in findings if each["impact"] in ("serious", "critical")] == []
+
+
+def test_search_jump_listen_and_correct(page, served):
+    film = joined(Path("film.mp4"), [served.folder / f"videos/clip{n}.mp4" for n in (0, 2)])
+    upload = {"file": ("<b>tour.mp4", film.read_bytes())}
+    served.client.post("api/captions?segments=2&keep=true", files=upload).raise_for_status()
+    page.reload()
+    expect(page.locator("#cards img").first).to_have_js_property("complete", True)
+    assert page.locator("#cards img").first.evaluate("image => image.naturalWidth") > 0
+    assert_accessible(page)
+
+    tab_to(page, page.get_by_role("searchbox"))
+    page.keyboard.type(served.truth["clip2"] + "\n")
+    enter(page, page.get_by_role("link", name="<b>tour, at 0:02"))
+    spoken = page.locator("#now[aria-live]")
+    expect(spoken).to_have_text(served.truth["clip2"])
+    expect(page.locator("video")).to_have_js_property("currentTime", 2)
+    enter(page, page.get_by_role("button", name="Jump to 0:00"))
+    expect(spoken).to_have_text(served.truth["clip0"])
+
+    enter(page, page.get_by_role("button", name="Correct the description at 0:02"))
+    assert_accessible(page)
+    page.keyboard.type(MARKUP + "\n")
+    expect(page.get_by_role("button", name="Correct the description at 0:02")).to_be_focused()
+    tab_to(page, page.locator("video"))
+    page.keyboard.press("Space")
+    expect(spoken).to_have_text(MARKUP)
+    assert page.locator("main b").count() == 0
+    assert MARKUP in (served.folder / "work/feedback/corrections.jsonl").read_text()
+
+
+def test_runs_side_by_side_and_rating(page, served):
+    enter(page, page.get_by_role("link", name="clip1"))
+    expect(page.get_by_role("row", name="sibnet")).to_contain_text(served.truth["clip1"])
+    expect(page.get_by_role("row", name="feeble")).to_be_visible()
+    expect(page.locator("#references")).to_have_text(served.truth["clip1"])
+    assert_accessible(page)
+
+    enter(page, page.get_by_role("link", name="Rate"))
+    expect(page.locator("#ballot")).to_be_visible()
+    assert not re.search("sibnet|feeble", page.inner_text("body"))
+    assert_accessible(page)
+    tab_to(page, page.get_by_role("radio").first)
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("status")).to_contain_text("Saved")
+    assert '"score": 3' in (served.folder / "work/feedback/ratings.jsonl").read_text().splitlines()[-1]
+
+
+def test_a_bad_file_is_explained_and_a_dropped_avi_shows_its_frames(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    tab_to(page, page.get_by_label("Drop a video here"))
+    with page.expect_file_chooser() as chooser:
+        page.keyboard.press("Space")
+    chooser.value.set_files(AWKWARD / "text.mp4")
+    expect(page.get_by_role("alert")).to_contain_text("text.mp4: not a video")
+
+    files = page.evaluate_handle(
+        "b => { const d = new DataTransfer(); d.items.add(new File([Uint8Array.from(b)], 'old.avi')); return d }",
+        list((AWKWARD / "mpeg4.avi").read_bytes()),
+    )
+    page.dispatch_event("#drop", "drop", {"dataTransfer": files})
+    frame = page.get_by_role("img", name="A frame of old")
+    enter(page, page.get_by_role("button", name="Play"))
+    expect(frame).to_have_attribute("src", re.compile(r"at=[1-3]"))
+    assert frame.evaluate("image => image.decode().then(() => image.naturalWidth, () => 1)") > 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert_accessible(page)
+
+
+def test_chromium_shows_markup_in_a_cue_as_text(page):
+    text = "a --> b <b>bold</b> {\\an8} &amp;"
+    vtt = "".join(FORMATS["vtt"]([Caption("", "", text, 0, 1.5), Caption("", "", "plain", 1.5, 3)]))
+    page.goto("about:blank")
+    read = """vtt => new Promise(done => {
+        document.body.innerHTML = '<video><track></video>';
+        const track = document.querySelector('track');
+        track.onload = () => done([...track.track.cues].map(cue => [cue.endTime, cue.getCueAsHTML().textContent]));
+        track.src = URL.createObjectURL(new Blob([vtt], {type: 'text/vtt'}));
+        track.track.mode = 'hidden';
+    })"""
+    assert page.evaluate(read, vtt) == [[1.5, text], [3, "plain"]]

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocoevalcap.cider.cider import Cider as Theirs
+
+from vidcap.text.cider import Cider
+
+sentences = st.lists(st.integers(0, 5), min_size=1, max_size=12)
+clips = st.lists(
+    st.tuples(st.lists(sentences, min_size=1, max_size=4), sentences | st.just([])), min_size=1, max_size=6
+)
+
+
+def spelled(sentence):
+    return " ".join(map(str, sentence))
+
+
+@given(clips)
+def test_the_reward_equals_pycocoevalcaps_score(clips):
+    truth = {n: [spelled(each) for each in references] for n, (references, _) in enumerate(clips)}
+    _, theirs = Theirs().compute_score(truth, {n: [spelled(said)] for n, (_, said) in enumerate(clips)})
+    asked = [*reversed(range(len(clips))), 0]  # in any order, and one clip twice
+    ours = Cider([references for references, _ in clips])(asked, [clips[n][1] for n in asked])
+    assert ours == pytest.approx(np.array(theirs)[asked], abs=1e-9)

@@ -1,0 +1,66 @@
+"""Commands for looking through the videos."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import vidcap
+from vidcap.cli import options
+from vidcap.cli.output import emit, say
+from vidcap.errors import VidcapError
+
+
+@click.command()
+@click.argument("query")
+@click.option("--top", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="How many results.")
+@click.option("--format", "kind", type=click.Choice(["text", "jsonl", "csv"]), default="text", show_default=True)
+@options.model
+@options.device
+def search(kind: str, **arguments: Any) -> None:
+    """Find clips and segments by what they show.
+
+    It looks among the videos given to extract or caption. Text has the columns score, path, time and caption.
+    """
+    from vidcap.text.formats import csv_text, json_line
+    from vidcap.text.subtitles import clock
+    from vidcap.text.tokens import one_line
+
+    hits = vidcap.search(**arguments, workdir=options.workdir().root)
+    if kind == "csv" and hits:
+        emit(csv_text([list(asdict(hits[0])), *(list(asdict(hit).values()) for hit in hits)]))
+    for hit in hits:
+        if kind == "jsonl":
+            emit(json_line(asdict(hit)))
+        elif kind == "text":
+            say(f"{hit.score:.3f}\t{one_line(hit.path)}\t{clock(hit.start or 0)}\t{one_line(hit.caption)}")
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
+@click.option("--token", envvar="VIDCAP_TOKEN", show_envvar=True, help="A secret that every request must carry.")
+@click.option("--allow-host", "names", multiple=True, metavar="NAME", help="Another name of this machine. Repeatable.")
+@click.option("--max-upload", type=click.FloatRange(0.001), default=1024, show_default=True, metavar="MB")
+@click.option(
+    "--max-queue",
+    type=click.IntRange(1),
+    default=16,
+    show_default=True,
+    metavar="N",
+    help="Requests that may wait for the model.",
+)
+@options.loading
+def serve(
+    host: str, port: int, token: str | None, names: tuple[str, ...], max_upload: float, max_queue: int, **loading: Any
+) -> None:
+    """Serve a web page and an HTTP API for watching, searching, correcting and rating."""
+    from importlib.util import find_spec
+
+    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
+        raise VidcapError("`serve` needs FastAPI. Install vidcap with its `serve` extra.")
+    from vidcap.pipeline.choice import choose
+    from vidcap.server import Policy, serve
+
+    policy = Policy(host, token or None, names, int(max_upload * 1e6), max_queue)
+    serve(choose(**loading, workdir=options.workdir()), policy, port, lambda address: say(f"Serving on {address}"))

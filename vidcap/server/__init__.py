@@ -1,0 +1,33 @@
+"""`vidcap serve`: a warm model behind an HTTP API and one page. All use of FastAPI and uvicorn."""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvicorn
+
+from vidcap.errors import VidcapError
+from vidcap.pipeline.choice import Choice
+from vidcap.server.desk import Desk
+from vidcap.server.guard import Guard, Policy
+from vidcap.server.routes import create_app
+
+__all__ = ["Policy", "serve"]
+
+
+def serve(choice: Choice, policy: Policy, port: int, ready: Callable[[str], None]) -> None:
+    """Until interrupted. `ready` is given the page's address."""
+    family = socket.AF_INET6 if ":" in policy.host else socket.AF_INET
+    try:
+        listener = socket.create_server((policy.host, port), family=family)
+    except OSError as error:
+        raise VidcapError(f"{policy.host}:{port}: {error.strerror}. Choose another `--host` or `--port`.") from error
+    with listener, suppress(KeyboardInterrupt):
+        desk = Desk(choice)
+        # No access log: an address may hold the token.
+        config = uvicorn.Config(
+            Guard(create_app(desk), policy), log_level="warning", access_log=False, ws="none", lifespan="off"
+        )
+        host = f"[{policy.host}]" if family == socket.AF_INET6 else policy.host
+        ready(f"http://{host}:{listener.getsockname()[1]}/" + ("?token=TOKEN" if policy.token else ""))
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,65 @@
+// Plays a library video, or steps through its frames if the browser cannot.
+
+import { clock, make, stillAddress } from "./parts.js";
+
+const STEP = 1 / 3;
+
+/** Fills `stage`, and returns a function that jumps to a time. `onTime` hears of every change of time. */
+export function play(stage, { video, id, seconds }, start, onTime = () => {}) {
+  const element = make("video", {
+    src: `api/videos/${video}/file`,
+    poster: stillAddress(video, start || null),
+    controls: true,
+    playsInline: true,
+    ariaLabel: id,
+  });
+  let jump = (time) => (element.currentTime = time);
+  let wanted = start;
+  const useFrames = () => {
+    if (element.isConnected) jump = showFrames(stage, video, id, seconds, element.currentTime || wanted, onTime);
+  };
+  element.onerror = useFrames;
+  // A browser that can decode only the sound reports no error.
+  element.onloadedmetadata = () => (element.videoWidth ? jump(wanted) : useFrames());
+  element.ontimeupdate = () => onTime(element.currentTime);
+  stage.className = "stage";
+  stage.replaceChildren(element);
+  onTime(start);
+  return (time) => {
+    jump((wanted = time));
+    onTime(time);
+  };
+}
+
+function showFrames(stage, video, id, seconds, start, onTime) {
+  const picture = make("img", { alt: `A frame of ${id}` });
+  const slider = make("input", { type: "range", max: seconds, step: "any", ariaLabel: "Time" });
+  const [toggle, time] = [make("button", {}, "Play"), make("span")];
+  let timer = null;
+
+  function show(at) {
+    slider.value = at;
+    slider.ariaValueText = time.textContent = `${clock(at)} of ${clock(seconds)}`;
+    picture.src = stillAddress(video, at);
+    onTime(at);
+  }
+  function run(playing) {
+    clearInterval(timer);
+    timer = playing ? setInterval(advance, 1000 * STEP) : null;
+    toggle.textContent = playing ? "Pause" : "Play";
+  }
+  function advance() {
+    const next = slider.valueAsNumber + STEP;
+    if (!picture.isConnected || next >= seconds) run(false);
+    else if (picture.complete) show(next);
+  }
+  toggle.onclick = () => {
+    if (slider.valueAsNumber + STEP >= seconds) show(0);
+    run(timer === null);
+  };
+  slider.oninput = () => show(slider.valueAsNumber);
+  const note = make("p", {}, "This browser cannot play the format, so these are its frames.");
+  stage.replaceChildren(picture, make("div", { className: "controls" }, toggle, slider, time), note);
+  show(start);
+  return show;
+}

@@ -1,0 +1,86 @@
+"""CIDEr-D against fixed references, fast enough to be a training reward. It equals pycocoevalcap's."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+_LONGEST_RUN = 4
+_SIGMA = 6.0  # of the penalty on a difference in length
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # runs of words are hashed to 64 bits
+Sentences = Sequence[Sequence[int]]
+
+
+class _Runs(NamedTuple):
+    """A row for each distinct run of 1 to 4 words in each sentence."""
+
+    sentence: np.ndarray
+    order: np.ndarray  # its length less 1
+    key: np.ndarray
+    times: np.ndarray
+
+
+class Cider:
+    """Words are numbers. How rare a run is comes from all the references, whichever clips are scored."""
+
+    def __init__(self, references: Sequence[Sentences]) -> None:
+        """For each clip, its reference sentences."""
+        sentences = list(chain(*references))
+        self._sizes = np.array([len(clip) for clip in references])
+        runs = _runs(sentences)
+        places = _with_clip(runs.key, np.repeat(np.arange(len(references)), self._sizes)[runs.sentence])
+        self._keys, spread = np.unique(runs.key[np.unique(places, return_index=True)[1]], return_counts=True)
+        self._rarity = np.log(len(references) / spread)
+        weights, norms = self._weighed(runs)
+        order = np.argsort(places)
+        self._places, self._weights, self._norms = places[order], weights[order], norms[order]
+        self._lengths = _lengths(sentences)[runs.sentence[order]]
+
+    def __call__(self, clips: Sequence[int], sentences: Sentences) -> np.ndarray:
+        """Each sentence's score against its clip, on pycocoevalcap's scale."""
+        runs = _runs(sentences)
+        weights, norms = self._weighed(runs)
+        places = _with_clip(runs.key, np.asarray(clips)[runs.sentence])
+        first = np.searchsorted(self._places, places)
+        matches = np.searchsorted(self._places, places, "right") - first
+        ours = np.repeat(np.arange(len(places)), matches)  # a row for each reference that shares a run
+        theirs = np.repeat(first - matches.cumsum() + matches, matches) + np.arange(len(ours))
+        overlap = np.minimum(weights[ours], self._weights[theirs]) * self._weights[theirs]
+        gap = _lengths(sentences)[runs.sentence[ours]] - self._lengths[theirs]
+        terms = overlap / (norms[ours] * self._norms[theirs]) * np.exp(-(gap**2) / (2 * _SIGMA**2))
+        return 10 * np.bincount(runs.sentence[ours], terms, len(sentences)) / _LONGEST_RUN / self._sizes[list(clips)]
+
+    def _weighed(self, runs: _Runs) -> tuple[np.ndarray, np.ndarray]:
+        """Each run's tf-idf weight, and the length of the vector that it is part of."""
+        at = np.minimum(np.searchsorted(self._keys, runs.key), len(self._keys) - 1)
+        weights = runs.times * np.where(self._keys[at] == runs.key, self._rarity[at], np.log(len(self._sizes)))
+        vector = runs.sentence * _LONGEST_RUN + runs.order
+        norms = np.sqrt(np.bincount(vector, weights**2))[vector]
+        return weights, np.where(norms > 0, norms, 1)
+
+
+def _runs(sentences: Sentences) -> _Runs:
+    owners = np.repeat(np.arange(len(sentences)), [len(sentence) for sentence in sentences])
+    words = np.fromiter(chain(*sentences), np.uint64)
+    keys, parts = np.zeros_like(words), []
+    for order in range(_LONGEST_RUN):
+        keys = _mixed(keys[: len(words[order:])] + words[order:] + np.uint64(1))
+        starts = np.flatnonzero(owners[: len(keys)] == owners[order:])
+        _, first, count = np.unique(_with_clip(keys[starts], owners[starts]), return_index=True, return_counts=True)
+        parts.append((owners[starts[first]], np.full(len(first), order), keys[starts[first]], count))
+    return _Runs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _mixed(keys: np.ndarray) -> np.ndarray:
+    keys = keys * _MIX
+    return (keys ^ (keys >> np.uint64(29))) * _MIX
+
+
+def _with_clip(keys: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    return keys + numbers.astype(np.uint64)
+
+
+def _lengths(sentences: Sentences) -> np.ndarray:
+    """pycocoevalcap counts pairs of words."""
+    return np.array([max(0, len(sentence) - 1) for sentence in sentences])
