@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo gpu test lint install
 
 demo: install
 	$(BIN)/vidcap demo
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+gpu: install
+	$(BIN)/pytest -m cuda
+	$(BIN)/python benchmarks/speed.py extract --device cuda --generated 360 --copies 1000 --random-weights --batches 32
 
 lint: install
 	$(BIN)/ruff check

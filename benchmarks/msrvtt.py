@@ -1,20 +1,17 @@
 """SibNet on the MSR-VTT subset, from raw clips to test scores, with controls.
 
-    python benchmarks/msrvtt.py DATA        (DATA holds videos/ and videodatainfo.json)
-
 Every stage is cached in $VIDCAP_WORKDIR, so an interrupted run goes on where it stopped.
 """
 
+import argparse
 import json
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
+from subset import parse
 
 import vidcap
-from vidcap.pipeline.allocator import keep_freed_memory
-from vidcap.pipeline.console import show_messages
 from vidcap.pipeline.runs import Run
 from vidcap.pipeline.trained import TrainedDescriber
 from vidcap.pipeline.workdir import Workdir
@@ -23,12 +20,11 @@ from vidcap.text.metrics import METRICS, score
 RUN = "sibnet_seed0"  # as `vidcap sweep` names it, so that the comparison in docs/results.md shares it
 
 
-def main(data: Path) -> None:
-    keep_freed_memory()
-    show_messages()
-    if vidcap.extract(data / "videos").failed:
+def main() -> None:
+    _, subset = parse(argparse.ArgumentParser(description=__doc__))
+    if vidcap.extract(subset.videos).failed:
         sys.exit("Some clips could not be read.")
-    trained = vidcap.train(data / "videodatainfo.json", name=RUN)
+    trained = vidcap.train(subset.annotations, name=RUN)
     run, result = Run(trained.checkpoint.parent), vidcap.evaluate(RUN, split="test")
     examples = run.examples()
     clips = [example for example in examples if example.split == "test"]
@@ -57,4 +53,4 @@ def main(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main()

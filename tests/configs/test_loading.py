@@ -15,7 +15,7 @@ def test_a_printed_preset_names_its_table_and_loads_as_itself(name, tmp_path):
 
 
 def test_all_presets_differ():
-    assert len({load_config(name) for name in preset_names()}) == len(preset_names()) == 21
+    assert len({load_config(name) for name in preset_names()}) == len(preset_names()) == 22
 
 
 def test_settings_go_over_the_file_which_goes_over_its_base(tmp_path):

@@ -33,7 +33,7 @@ def test_fixed_lengths_leave_no_sliver():
     assert starts(400, every=150) == [0, 150, 300]
 
 
-@given(st.lists(st.sampled_from([0, 0, 0, 0, 0.3, 0.5, 0.8]), min_size=1, max_size=200))
+@given(st.lists(st.sampled_from([0, 0, 0, 0, 0.35, 0.5, 0.8]), min_size=1, max_size=200))
 def test_every_frame_is_in_one_segment_of_a_sensible_length(changes):
     found = list(segments((Moment(n / 3, change, n) for n, change in enumerate(changes)), None))
     assert [moment.frame for segment in found for moment in segment] == list(range(len(changes)))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from benchmarks.usual import plain_loss
 from vidcap.configs.loading import preset_names
 from vidcap.text.vocabulary import START
 
@@ -50,3 +51,12 @@ def test_the_decoder_is_a_standard_lstm_over_word_and_attended_value(make, batch
         "bias_hh": torch.zeros(96),
     })  # fmt: skip
     torch.testing.assert_close(ours, cell(inputs, state))
+
+
+def test_loss_and_gradients_equal_the_plain_loops(make, batch):
+    model = make()
+    losses = model.total(model.losses(batch)), plain_loss(model, batch)
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(loss, list(model.parameters())) for loss in losses), atol=1e-4, rtol=1e-4
+    )

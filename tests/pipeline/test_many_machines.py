@@ -1,10 +1,10 @@
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -16,7 +16,7 @@ import vidcap
 from tests.support import BACKBONE, TINY, VIDCAP, noise_video, zoo
 from vidcap.pipeline.runs import Run
 
-LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
 
 
 def stored(folder):
@@ -82,17 +82,22 @@ def test_two_ranks_match_one_at_the_same_global_batch(tmp_path, work):
     no_dropout = dict.fromkeys(["feature_dropout", "sibnet.dropout", "decoder.dropout"], 0)
     settings = TINY | no_dropout | {"batch_clips": 7, "frame_dropout": 0.2, "critical_from": 3, "train.epochs": 3}
     alone = Run(vidcap.train(zoo(tmp_path), settings=settings, name="one").checkpoint.parent).history()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    flags = [f"--set={key}={value}" for key, value in settings.items()]
-    done = subprocess.run(
-        [*torchrun, f"--master-port={port}", "-m", "--", "vidcap", "train", "--name=two", "--device=cpu", *flags],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
-        capture_output=True,
-        text=True,
+    # What torchrun does, but meeting through a file: its own store listens on every interface.
+    script = (
+        "import sys, torch.distributed as d, vidcap.cli\n"
+        f"d.init_process_group('gloo', {(tmp_path / 'meet').as_uri()!r}, rank=int(sys.argv.pop(1)), world_size=2)\n"
+        "vidcap.cli.main()"
     )
-    assert done.returncode == 0 and done.stderr.count("Epoch 2/3: loss") == 1, done.stderr
+    flags = ["train", "--name=two", "--device=cpu", *(f"--set={key}={value}" for key, value in settings.items())]
+    shared = os.environ | {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+
+    def rank(number):
+        command, own = [sys.executable, "-c", script, number, *flags], {"RANK": number, "LOCAL_RANK": number}
+        return subprocess.run(command, env=shared | own, capture_output=True, text=True, timeout=240)
+
+    with ThreadPoolExecutor(2) as threads:
+        done = [(each.returncode, each.stderr) for each in threads.map(rank, "01")]
+    assert [(status, errors.count("Epoch 2/3: loss")) for status, errors in done] == [(0, 1), (0, 0)], done
     together = Run(work / "runs/two").history()
     for name in ("loss", "decoder_loss", "content_loss", "semantic_loss", "val_decoder_loss"):
         assert [epoch[name] for epoch in together[:2]] == pytest.approx([epoch[name] for epoch in alone[:2]], rel=1e-3)

@@ -12,7 +12,9 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import AWKWARD, joined
 from vidcap.text.formats import FORMATS, Caption
 
-CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+CHROMIUM = os.environ.get("CHROMIUM") or next(
+    filter(None, map(shutil.which, ["chromium", "google-chrome", "Google Chrome"])), None
+)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH, or named by $CHROMIUM")
 MARKUP = "<img src=x onerror=alert(1)> a <b>bold</b> move"
 expect.set_options(timeout=60_000)

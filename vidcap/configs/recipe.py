@@ -8,7 +8,7 @@ from vidcap.errors import UsageError
 
 DEFAULT_BACKBONE = "resnet50.a1_in1k"
 DEFAULT_FPS = 3.0
-FAST_REUSE = 30.0  # `--fast`; see Recipe.reuse
+FAST_REUSE = 20.0  # `--fast`; see Recipe.reuse
 DECODERS = ("auto", "decord", "pyav")
 
 Precision = Literal["float32", "float16", "int8"]

@@ -57,17 +57,17 @@ class Predictor:
     def captions(self, clips: Iterable[np.ndarray]) -> Iterator[str]:
         """A sentence for each clip's features (frames, width)."""
         vocabulary = self.description.vocabulary
-        for memory in self._memories(clips):
+        for memory in self.memories(clips):
             yield from map(vocabulary.decode, self._say(memory))
 
     @torch.inference_mode()
     def embeddings(self, clips: Iterable[np.ndarray]) -> np.ndarray:
-        return torch.cat([self.model.embed(memory) for memory in self._memories(clips, recall=False)]).cpu().numpy()
+        return torch.cat([self.model.embed(memory) for memory in self.memories(clips, recall=False)]).cpu().numpy()
 
     @torch.inference_mode()
     def attention(self, clip: np.ndarray) -> Attention:
         """The clip's caption, and where the decoder looked for each word of it."""
-        memory = next(self._memories([clip]))
+        memory = next(self.memories([clip]))
         (numbers,) = self._say(memory)
         caption = torch.tensor([[*numbers, END]], device=memory.mask.device)
         weights = self.model.decoder(memory, caption, caption.new_zeros(1)).attention[:-1].cpu().numpy()
@@ -84,7 +84,7 @@ class Predictor:
     def _views(self, frames: int) -> list[np.ndarray]:
         return interleave(frames, self.description.span, self.search.views)
 
-    def _memories(self, clips: Iterable[np.ndarray], recall: bool = True) -> Iterator[Memory]:
+    def memories(self, clips: Iterable[np.ndarray], recall: bool = True) -> Iterator[Memory]:
         # Cut into views at once, so that a batch of long videos is never whole in memory.
         viewed = ([clip[frames] for frames in self._views(len(clip))] for clip in clips)
         room = _SENTENCES_AT_ONCE // max(self.search.beam, self.search.samples)

@@ -1,5 +1,10 @@
 """Run an exported backbone with ONNX Runtime, on the CPU. Needs no torch."""
 
+import os
+
+# Its official builds report usage to their maker, unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 import numpy as np
 import onnxruntime
 
