@@ -168,8 +168,8 @@ def search(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     describer, clips = _latest(options, "test", 2 * options.clips)
     predictor, said = describer.predictor(5), {}
     features = [describer.supply.features(clip).vectors for clip in clips]
-    memories = {"vidcap": list(predictor.memories(features))}
-    memories["a clip at a time"] = [next(predictor.memories([clip])) for clip in features]
+    memories = {"vidcap": [batch.memory for batch in predictor.encoded(features)]}
+    memories["a clip at a time"] = [next(predictor.encoded([clip])).memory for clip in features]
 
     def run(name: str) -> None:
         task = predictor.search, predictor.description.config.data.max_words

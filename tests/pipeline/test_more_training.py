@@ -9,13 +9,13 @@ import pytest
 import torch
 
 import vidcap
-from tests.support import BACKBONE, TINY, TINY_FLAGS, zoo
+from tests.support import ANIMALS, BACKBONE, TINY, TINY_FLAGS, zoo
 from vidcap.configs.loading import load_config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import Example
 from vidcap.pipeline.checkpoint import read_checkpoint
-from vidcap.pipeline.objectives import cider_reward
 from vidcap.pipeline.runs import Run
+from vidcap.text.cider import Cider
 from vidcap.text.vocabulary import END
 
 QUICK = TINY | {"min_epoch_steps": 25, "batch_clips": 12, "feature_dropout": 0, "decoder_rate": 0.01}
@@ -45,8 +45,20 @@ def test_the_reward_counts_the_end_of_a_sentence():
     clips = [Example(text, "", "", (text,)) for text in ("a man sits in a car", "a dog runs", "two cats sleep")]
     batches = Batches.of(clips, None, None, load_config())
     whole = batches.captions[0][0]
-    ended, unended, early = cider_reward(batches)([0] * 3, [whole, whole[:-1], [*whole[:-2], END]])
+    ended, unended, early = Cider(batches.references())([0] * 3, [whole, whole[:-1], [*whole[:-2], END]])
     assert ended == pytest.approx(10) and early < unended < ended
+
+
+def test_a_jury_of_similar_clips_finds_the_right_sentence_among_a_blind_models(tmp_path):
+    blind = QUICK | {"value_gain": 0, "word_gain": 4, "samples": 200, "temperature": 1, "train.epochs": 1, "jury": 3}
+    run = vidcap.train(zoo(tmp_path), config="sibnet-dl", settings=blind)
+
+    def animals_right(path, **options):
+        rows = vidcap.load(path).caption_all("zoo.npz", **options).captions
+        return sum(ANIMALS[int(row.id[4:]) % 4] in row.caption for row in rows)
+
+    assert animals_right(run.checkpoint) == animals_right(last(run).path) == 48
+    assert animals_right(run.checkpoint, beam=5) <= 12
 
 
 def test_fine_tuning_keeps_what_was_learned_and_adds_new_words(tmp_path, cli):

@@ -21,5 +21,7 @@ def test_the_reward_equals_pycocoevalcaps_score(clips):
     truth = {n: [spelled(each) for each in references] for n, (references, _) in enumerate(clips)}
     _, theirs = Theirs().compute_score(truth, {n: [spelled(said)] for n, (_, said) in enumerate(clips)})
     asked = [*reversed(range(len(clips))), 0]  # in any order, and one clip twice
-    ours = Cider([references for references, _ in clips])(asked, [clips[n][1] for n in asked])
+    cider, said = Cider([references for references, _ in clips]), [clips[n][1] for n in asked]
+    ours = cider(asked, said)
+    assert cider.against(asked, said).diagonal() == pytest.approx(ours)
     assert ours == pytest.approx(np.array(theirs)[asked], abs=1e-9)

@@ -140,5 +140,7 @@ def _check_together(config: Config, settings: Mapping[str, Any], where: str) -> 
             raise UsageError(f"{where}: {key} has no effect when the model is {config.model}.")
     if config.decoder.kind == "transformer" and config.decoder.hidden % config.decoder.heads:
         raise UsageError("decoder.hidden must be a multiple of decoder.heads.")
+    if config.search.jury and not config.search.samples:
+        raise UsageError("search.jury chooses among samples, so search.samples cannot be 0.")
     if config.data.folds == 1 or config.data.fold >= max(config.data.folds, 1):
         raise UsageError("data.folds must be 0 or at least 2, and data.fold must be below it (folds count from 0).")

@@ -96,6 +96,7 @@ class SearchConfig:
     no_repeat: Count = 3  # no run of this many words comes twice, and no word follows itself; 0 is off
     samples: Annotated[int, Meta(ge=0, le=1000)] = 64  # say what agrees most with this many; 0 is the beam alone
     temperature: Annotated[float, Meta(ge=0.01, le=10)] = 0.7  # of those samples
+    jury: Annotated[int, Meta(ge=0, le=1000)] = 0  # judge the samples by this many similar training clips' captions
     views: Size = 8  # a clip longer than any in training is read as up to this many interleaved clips
 
 

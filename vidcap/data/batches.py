@@ -1,8 +1,10 @@
 """Turn captioned clips into the batches of an epoch."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from vidcap.data.frames import drop, pad_frames, thin
 from vidcap.errors import UsageError
 from vidcap.text.stopwords import keywords
 from vidcap.text.tokens import words
-from vidcap.text.vocabulary import PAD, Vocabulary
+from vidcap.text.vocabulary import END, PAD, Vocabulary
 
 Arrays = dict[str, np.ndarray]  # the fields of the models' Batch
 _Group = tuple[int, np.ndarray]  # a clip's number, and the numbers of some of its captions
@@ -53,6 +55,14 @@ class Batches:
             vocabulary = vocabulary.grown(own) if vocabulary else own
         captions = [[vocabulary.encode(text, config.data.max_words) for text in clip] for clip in sentences]
         return cls(examples, sentences, captions, vocabulary, read, config)
+
+    def references(self) -> list[list[list[int]]]:
+        """For scoring: uncut, and with a number of its own for each unknown word.
+
+        END counts as a word. Otherwise nothing rewards finishing a sentence, and captions come to end on "in a".
+        """
+        numbers = defaultdict(count(len(self.vocabulary)).__next__, self.vocabulary.numbers)
+        return [[[*(numbers[word] for word in text), END] for text in clip] for clip in self.sentences]
 
     def by_clip(self) -> "Batches":
         """Each clip once in a pass, for an objective that needs no captions."""

@@ -59,7 +59,7 @@ class Description:
 class Checkpoint:
     path: Path
     description: Description
-    tensors: Tensors  # model.*, and optimizer.* and any average.* if training can resume from it
+    tensors: Tensors  # model.*, any jury.*, and optimizer.* and any average.* if training can resume from it
     digest: str
 
     def part(self, name: str) -> Tensors:

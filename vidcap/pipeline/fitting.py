@@ -19,6 +19,7 @@ from vidcap.pipeline.complements import farthest_captions
 from vidcap.pipeline.corpus import Corpus
 from vidcap.pipeline.fingerprint import fingerprint
 from vidcap.pipeline.inference import Predictor
+from vidcap.pipeline.jury import Jury
 from vidcap.pipeline.logbook import Logbook
 from vidcap.pipeline.new_model import new_model
 from vidcap.pipeline.ranks import Ranks
@@ -75,6 +76,7 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
         batches = replace(batches, farthest=farthest)
     if cut := sum(caption[-1] != END for clip in batches.captions for caption in clip):
         log.info("Cut %s at %d words (data.max_words).", count(cut, "caption"), config.data.max_words)
+    jury = Jury.of(batches, trainer.model).tensors if config.search.jury else {}
     validation = Batches.of(checking, description.vocabulary, read, config)
 
     for number in range(len(history) + 1, config.train.epochs + 1):
@@ -90,8 +92,8 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
         if improved:
             exported = copy.deepcopy(trainer.exported)
             exported.drop_training_parts()
-            save_checkpoint(run.best, description, model=exported.state_dict())
-        save_checkpoint(run.last, replace(description, history=history), **trainer.state())
+            save_checkpoint(run.best, description, model=exported.state_dict(), jury=jury)
+        save_checkpoint(run.last, replace(description, history=history), jury=jury, **trainer.state())
         run.mark_latest()
         logbook.add(history, config.train.epochs)
     return True

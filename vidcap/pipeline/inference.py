@@ -12,8 +12,9 @@ from vidcap.configs.schema import SearchConfig
 from vidcap.data.frames import interleave, pad_frames
 from vidcap.models.captioner import Captioner
 from vidcap.models.search import beam_search, sample
-from vidcap.models.tensors import Memory
+from vidcap.models.tensors import Memory, masked_mean
 from vidcap.pipeline.checkpoint import Description
+from vidcap.pipeline.jury import Jury
 from vidcap.text.consensus import most_agreed
 from vidcap.text.stopwords import keywords
 from vidcap.text.tokens import words
@@ -31,10 +32,18 @@ class Attention:
 
 
 @dataclass(frozen=True)
+class Encoded:
+    frames: Memory
+    memory: Memory  # with any retrieved captions too
+    looks: torch.Tensor  # (B, D) mean standardised features
+
+
+@dataclass(frozen=True)
 class Predictor:
     model: Captioner  # in evaluation mode
     description: Description
     search: SearchConfig
+    jury: Jury | None = None
 
     @property
     def most_frames(self) -> int:
@@ -57,46 +66,51 @@ class Predictor:
     def captions(self, clips: Iterable[np.ndarray]) -> Iterator[str]:
         """A sentence for each clip's features (frames, width)."""
         vocabulary = self.description.vocabulary
-        for memory in self.memories(clips):
-            yield from map(vocabulary.decode, self._say(memory))
+        for batch in self.encoded(clips):
+            yield from map(vocabulary.decode, self._say(batch))
 
     @torch.inference_mode()
     def embeddings(self, clips: Iterable[np.ndarray]) -> np.ndarray:
-        return torch.cat([self.model.embed(memory) for memory in self.memories(clips, recall=False)]).cpu().numpy()
+        return torch.cat([self.model.embed(batch.frames) for batch in self.encoded(clips)]).cpu().numpy()
 
     @torch.inference_mode()
     def attention(self, clip: np.ndarray) -> Attention:
         """The clip's caption, and where the decoder looked for each word of it."""
-        memory = next(self.memories([clip]))
-        (numbers,) = self._say(memory)
+        batch = next(self.encoded([clip]))
+        memory, (numbers,) = batch.memory, self._say(batch)
         caption = torch.tensor([[*numbers, END]], device=memory.mask.device)
         weights = self.model.decoder(memory, caption, caption.new_zeros(1)).attention[:-1].cpu().numpy()
         frames = np.concatenate(self._views(len(clip)))
         return Attention(self.description.vocabulary.tokens(numbers), np.sort(frames), weights[:, np.argsort(frames)])
 
-    def _say(self, memory: Memory) -> Sequence[Sequence[int]]:
-        task = self.model.decoder, memory, self.search, self.description.config.data.max_words
+    def _say(self, batch: Encoded) -> Sequence[Sequence[int]]:
+        task = self.model.decoder, batch.memory, self.search, self.description.config.data.max_words
         likeliest = beam_search(*task)
         if not self.search.samples:
             return likeliest
-        return [most_agreed(*pair, self.description.rarity) for pair in zip(likeliest, sample(*task), strict=True)]
+        clips = zip(batch.looks, likeliest, sample(*task), strict=True)
+        if self.jury:
+            return [self.jury.choose(look, [best, *drawn], self.search.jury) for look, best, drawn in clips]
+        return [most_agreed(best, drawn, self.description.rarity) for _, best, drawn in clips]
 
     def _views(self, frames: int) -> list[np.ndarray]:
         return interleave(frames, self.description.span, self.search.views)
 
-    def memories(self, clips: Iterable[np.ndarray], recall: bool = True) -> Iterator[Memory]:
+    def encoded(self, clips: Iterable[np.ndarray]) -> Iterator[Encoded]:
         # Cut into views at once, so that a batch of long videos is never whole in memory.
         viewed = ([clip[frames] for frames in self._views(len(clip))] for clip in clips)
         room = _SENTENCES_AT_ONCE // max(self.search.beam, self.search.samples)
         while batch := list(islice(viewed, max(1, min(_CLIPS_AT_ONCE, room)))):
-            yield self._encode(batch, recall)
+            yield self._encode(batch)
 
     @torch.inference_mode()
-    def _encode(self, clips: Sequence[list[np.ndarray]], recall: bool) -> Memory:
+    def _encode(self, clips: Sequence[list[np.ndarray]]) -> Encoded:
         """Encode each view alone, then let the decoder attend to all of a clip's views together."""
         arrays = pad_frames([view for views in clips for view in views])
         features, mask = (torch.from_numpy(array).to(self.model.feature_mean.device) for array in arrays)
         sizes = [sum(map(len, views)) for views in clips]
         parts = features, *self.model.encode(features, mask)
         features, *rest = (pad_sequence(list(part[mask].split(sizes)), batch_first=True) for part in parts)
-        return self.model.recalled(Memory(*rest), features) if recall else Memory(*rest)
+        frames = Memory(*rest)
+        looks = self.model.standardise(masked_mean(features, frames.mask))
+        return Encoded(frames, self.model.recalled(frames, features), looks)

@@ -19,6 +19,7 @@ from vidcap.pipeline.console import progress
 from vidcap.pipeline.describer import FORMAT, Describer, Footage, Said, beam_width
 from vidcap.pipeline.devices import captioner_device
 from vidcap.pipeline.inference import Predictor
+from vidcap.pipeline.jury import Jury
 from vidcap.pipeline.supply import Source, Supply
 from vidcap.pipeline.workdir import Workdir
 
@@ -30,6 +31,7 @@ class TrainedDescriber(Describer):
         self.supply = Supply(self.checkpoint, source, workdir)
         self.workdir, self.data = workdir, self.checkpoint.description.config.data
         self.fps = max(DEFAULT_FPS, *(recipe.sampling.fps for recipe in self.supply.recipes))
+        self._jury = Jury(**tensors) if (tensors := self.checkpoint.part("jury")) else None
         self._model = self.checkpoint.captioner().to(captioner_device(source.device))
 
     @property
@@ -47,7 +49,7 @@ class TrainedDescriber(Describer):
 
     def predictor(self, beam: int | None = None) -> Predictor:
         description = self.checkpoint.description
-        return Predictor(self._model, description, description.search(beam_width(beam)))
+        return Predictor(self._model, description, description.search(beam_width(beam)), self._jury)
 
     def cache(self, beam: int | None) -> Path:
         settings = key_of(self.predictor(beam).search, self.supply.recipes, FORMAT)

@@ -19,7 +19,7 @@ from vidcap.models.captioner import Captioner
 from vidcap.models.tensors import Batch
 from vidcap.pipeline.checkpoint import Checkpoint, Tensors
 from vidcap.pipeline.console import progress
-from vidcap.pipeline.objectives import Likelihood, SelfCritical, cider_reward
+from vidcap.pipeline.objectives import Likelihood, SelfCritical
 from vidcap.pipeline.ranks import Ranks, gathered
 from vidcap.text.cider import Cider
 
@@ -98,7 +98,7 @@ class Trainer:
     def _objective(self, critical: bool, batches: Batches) -> nn.Module:
         objective: nn.Module = Likelihood(self.model)
         if critical:
-            self._reward = self._reward or cider_reward(batches)
+            self._reward = self._reward or Cider(batches.references())
             objective = SelfCritical(self.model, self._reward, self._config)
         if self._ranks.size == 1:
             return objective

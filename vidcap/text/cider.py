@@ -39,17 +39,26 @@ class Cider:
 
     def __call__(self, clips: Sequence[int], sentences: Sentences) -> np.ndarray:
         """Each sentence's score against its clip, on pycocoevalcap's scale."""
-        runs = _runs(sentences)
+        return self._scores(np.asarray(clips)[:, None], sentences)[:, 0]
+
+    def against(self, clips: Sequence[int], sentences: Sentences) -> np.ndarray:
+        """(sentences, clips): each sentence's score against each of these clips."""
+        return self._scores(np.tile(clips, (len(sentences), 1)), sentences)
+
+    def _scores(self, clips: np.ndarray, sentences: Sentences) -> np.ndarray:
+        """`clips` has a row for each sentence."""
+        runs, width = _runs(sentences), clips.shape[1]
         weights, norms = self._weighed(runs)
-        places = _with_clip(runs.key, np.asarray(clips)[runs.sentence])
+        places = _with_clip(runs.key[:, None], clips[runs.sentence]).ravel()
         first = np.searchsorted(self._places, places)
         matches = np.searchsorted(self._places, places, "right") - first
-        ours = np.repeat(np.arange(len(places)), matches)  # a row for each reference that shares a run
+        ours, column = np.divmod(np.repeat(np.arange(len(places)), matches), width)  # for each reference with that run
         theirs = np.repeat(first - matches.cumsum() + matches, matches) + np.arange(len(ours))
         overlap = np.minimum(weights[ours], self._weights[theirs]) * self._weights[theirs]
         gap = _lengths(sentences)[runs.sentence[ours]] - self._lengths[theirs]
         terms = overlap / (norms[ours] * self._norms[theirs]) * np.exp(-(gap**2) / (2 * _SIGMA**2))
-        return 10 * np.bincount(runs.sentence[ours], terms, len(sentences)) / _LONGEST_RUN / self._sizes[list(clips)]
+        sums = np.bincount(runs.sentence[ours] * width + column, terms, clips.size).reshape(clips.shape)
+        return 10 * sums / _LONGEST_RUN / self._sizes[clips]
 
     def _weighed(self, runs: _Runs) -> tuple[np.ndarray, np.ndarray]:
         """Each run's tf-idf weight, and the length of the vector that it is part of."""
