@@ -77,8 +77,9 @@ class Model:
                 raise UsageError(f"{trained.checkpoint.path}: `--segments` and `--ray` need a model of raw video.")
             yield from _caption_features(trained, given, beam, failed)
             return
-        clips = _clips(given, describer.workdir, failed)
-        if ray is not None and clips:  # fill the cache, which is then read as usual
+        if not (clips := _clips(given, describer.workdir, failed)):
+            return  # and download nothing
+        if ray is not None:  # fill the cache, which is then read as usual
             job = replace(self._choice), beam, how
             failed |= settle(clips, Cluster(ray, self._choice.device).spread(_work, job, clips), "Captioning")
             clips = [clip for clip in clips if clip.path not in failed]

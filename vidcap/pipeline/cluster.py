@@ -3,8 +3,9 @@
 import logging
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -56,7 +57,8 @@ class Cluster:
         waiting = [task.remote(*call) for call in calls]
         try:
             while waiting:
-                (ready,), waiting = ray.wait(waiting)
+                with redirect_stdout(sys.stderr):  # Ray prints news of a dead worker, and stdout is for results
+                    (ready,), waiting = ray.wait(waiting)
                 yield ray.get(ready)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None) or error

@@ -1,6 +1,5 @@
 """What an epoch minimises. Each maps a batch to the total loss, and named figures for the log."""
 
-
 import torch
 from torch import Tensor, nn
 

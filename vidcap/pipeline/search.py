@@ -113,13 +113,13 @@ class Searcher:
 
     def _correct(self) -> None:
         """In memory only: the files hold what the model said."""
-        for (digest, start, end), correction in corrections(self._describer.workdir).items():
-            for number in (n for unit, numbers in self.index.units.items() if unit[0] == digest for n in numbers):
-                row = self.index.rows[number]
-                if (row.start, row.end) == (start, end) and row.caption != correction.caption:
-                    (sentence,) = self._encoder([correction.caption])
-                    self.index.rows[number] = replace(row, caption=correction.caption)
-                    self.index.vectors[number, : len(sentence)] = sentence
+        corrected = corrections(self._describer.workdir)
+        for number in self._live.tolist() if corrected else []:
+            row = self.index.rows[number]
+            if (own := corrected.get((row.digest, row.start, row.end))) and own.caption != row.caption:
+                (sentence,) = self._encoder([own.caption])
+                self.index.rows[number] = replace(row, caption=own.caption)
+                self.index.vectors[number, : len(sentence)] = sentence
 
 
 def search(
