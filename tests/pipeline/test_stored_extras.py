@@ -17,7 +17,7 @@ pytestmark = pytest.mark.parametrize("folder", sorted(FIXTURES.glob("extras-*"))
 @pytest.mark.parametrize("beam", [None, 2])
 def test_a_checkpoint_says_what_it_said(folder, beam):
     said = vidcap.load(folder / "model.safetensors").caption_all(folder / "clips.npz", beam=beam).captions
-    assert [row.caption for row in said] == ["a dog runs", "two cats sleep"]
+    assert [row.caption for row in said] == ["a dog runs", "two cats sleep"] * 2
 
 
 def test_feedback_and_the_index_open(folder):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vidcap.configs.recipe import Precision, Recipe
-from vidcap.errors import UsageError
+from vidcap.errors import UsageError, VidcapError
 from vidcap.extractors.backbones import Runtime
 from vidcap.files import bytes_digest, key_of, read_cached, write_bytes, write_record
 from vidcap.pipeline.workdir import Workdir
@@ -59,9 +59,8 @@ def load_backbone(wanted: Recipe, weights: Path | None, device: str, workdir: Wo
         wanted, backbone=network.name, weights=network.digest, preprocessing=network.preprocessing, precision=precision
     )
     if devices[0].type == "cpu":
-        runtime = _stored(recipe, workdir)
-        refusal = None if runtime else _export(network, recipe, workdir)
-        if runtime := runtime or _stored(recipe, workdir):
+        runtime, refusal = (stored, None) if (stored := _stored(recipe, workdir)) else _export(network, recipe, workdir)
+        if runtime:
             return Backbone(recipe, runtime)
         if int8:
             raise UsageError(f"{recipe.backbone} cannot run in int8 ({refusal}). Leave out `--int8`.")
@@ -85,18 +84,20 @@ def _stored(recipe: Recipe, workdir: Workdir) -> Runtime | None:
     return None
 
 
-def _export(network: "Network", recipe: Recipe, workdir: Workdir) -> str | None:
-    """Returns why it could not be done. That is remembered too, so that it is tried once."""
+def _export(network: "Network", recipe: Recipe, workdir: Workdir) -> tuple[Runtime | None, str | None]:
+    """The runtime, or why there is none. That is remembered too, so that it is tried once."""
     from vidcap.extractors.backbones.export import NotExportable, export
 
     path = _record(recipe, workdir)
-    record = read_cached(path, _Export, FORMAT)
-    if not (record and record.refusal):
+    if (record := read_cached(path, _Export, FORMAT)) and record.refusal:
+        return None, record.refusal
+    with suppress(VidcapError):  # keeping it only saves time, and a full disk may still have room for features
         try:
-            model = export(network, recipe.precision == "int8")
-            write_bytes(path.with_suffix(".onnx"), model)
-            record = _Export(digest=bytes_digest(model))
+            model, runtime = export(network, recipe.precision == "int8")
         except NotExportable as error:
-            record = _Export(refusal=str(error))
+            runtime, record = None, _Export(refusal=str(error))
+        else:
+            record = _Export(digest=bytes_digest(model))
+            write_bytes(path.with_suffix(".onnx"), model)
         write_record(path, record, FORMAT)
-    return record.refusal
+    return runtime, record.refusal if record else None

@@ -18,8 +18,8 @@ class NotExportable(Exception):
     """The message says why."""
 
 
-def export(network: Network, int8: bool) -> bytes:
-    """A model for one frame at a time."""
+def export(network: Network, int8: bool) -> tuple[bytes, Exported]:
+    """A model for one frame at a time, and the runtime that it was checked in."""
     traced_on, checked_on = _patterns(network.preprocessing.size)
     file = io.BytesIO()
     try:
@@ -30,12 +30,13 @@ def export(network: Network, int8: bool) -> bytes:
             torch.onnx.export(network, example, file, input_names=["pixels"], opset_version=20, dynamo=False)  # type: ignore[arg-type]
             theirs = network(torch.from_numpy(checked_on)).numpy()
         model = quantised(file.getvalue()) if int8 else file.getvalue()
-        error = np.linalg.norm(Exported(model)(checked_on) - theirs) / np.linalg.norm(theirs)
+        runtime = Exported(model)
+        error = np.linalg.norm(runtime(checked_on) - theirs) / np.linalg.norm(theirs)
     except Exception as cause:  # the exporter and the runtime each raise their own kinds
         raise NotExportable(brief(cause)) from cause
     if not error <= _MOST_ERROR[int8]:
         raise NotExportable(f"the export's features are off by {error:.1%}")
-    return model
+    return model, runtime
 
 
 def _patterns(size: tuple[int, int]) -> np.ndarray:
