@@ -15,7 +15,7 @@ from vidcap.models.search import beam_search, sample
 from vidcap.models.tensors import Memory, masked_mean
 from vidcap.pipeline.checkpoint import Description
 from vidcap.pipeline.jury import Jury
-from vidcap.text.consensus import most_agreed
+from vidcap.text.consensus import agreement, most_agreed
 from vidcap.text.stopwords import keywords
 from vidcap.text.tokens import words
 from vidcap.text.vocabulary import END
@@ -89,9 +89,10 @@ class Predictor:
         if not self.search.samples:
             return likeliest
         clips = zip(batch.looks, likeliest, sample(*task), strict=True)
+        rarity, jurors = self.description.rarity, self.search.jury
         if self.jury:
-            return [self.jury.choose(look, [best, *drawn], self.search.jury) for look, best, drawn in clips]
-        return [most_agreed(best, drawn, self.description.rarity) for _, best, drawn in clips]
+            return [self.jury.choose(look, agreement(best, drawn, rarity), jurors) for look, best, drawn in clips]
+        return [most_agreed(best, drawn, rarity) for _, best, drawn in clips]
 
     def _views(self, frames: int) -> list[np.ndarray]:
         return interleave(frames, self.description.span, self.search.views)

@@ -1,6 +1,5 @@
 """Choose among a model's sentences by the captions of the most similar training clips (Devlin et al., 2015)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -18,6 +17,7 @@ from vidcap.text.vocabulary import END
 
 _MOST_CLIPS = 20_000
 _FALL = 0.1  # a juror's say falls by a factor of e for this much less likeness
+_OWN_SAY = 0.5  # where the jury's is 10; both were chosen on validation clips
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class Jury:
     def tensors(self) -> dict[str, Tensor]:
         return {"looks": self.looks, "sizes": self.sizes, "lengths": self.lengths, "words": self.words}
 
-    def choose(self, look: Tensor, sentences: Sequence[Words], jurors: int) -> Words:
-        """The one with the best CIDEr-D against those clips' captions. A tie goes to the earliest."""
+    def choose(self, look: Tensor, agreement: dict[tuple[int, ...], float], jurors: int) -> Words:
+        """By CIDEr-D against those clips' captions, and a little by each sentence's `agreement` with the others."""
         likeness, clips = (self._looks @ F.normalize(look.cpu(), dim=0)).topk(min(jurors, len(self.looks)))
-        distinct = list(dict.fromkeys(map(tuple, sentences)))
-        scores = self._cider.against(clips.tolist(), [(*sentence, END) for sentence in distinct])
-        return distinct[int((scores @ (likeness / _FALL).softmax(0).numpy()).argmax())]
+        scores = self._cider.against(clips.tolist(), [(*sentence, END) for sentence in agreement])
+        verdicts = scores @ (likeness / _FALL).softmax(0).numpy() + _OWN_SAY * np.array([*agreement.values()])
+        return list(agreement)[int(verdicts.argmax())]
 
     @cached_property
     def _looks(self) -> Tensor:

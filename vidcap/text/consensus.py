@@ -15,7 +15,13 @@ def word_rarity(clips: Sequence[set[int]], vocabulary_size: int) -> tuple[float,
 
 
 def most_agreed(favourite: Words, samples: Sequence[Words], rarity: Sequence[float]) -> Words:
-    """Whichever of these is most like the samples other than itself. A tie goes to `favourite`.
+    """Whichever of these is most like the samples. A tie goes to `favourite`."""
+    scores = agreement(favourite, samples, rarity)
+    return max(scores, key=lambda sentence: round(scores[sentence], 9))
+
+
+def agreement(favourite: Words, samples: Sequence[Words], rarity: Sequence[float]) -> dict[tuple[int, ...], float]:
+    """How like each of these is to the samples other than itself, from 0 to 1.
 
     As in CIDEr, likeness is the cosine between runs of 1 to 4 words, weighted by rarity. A run's rarity is
     estimated from its words', so that a checkpoint need not carry a table of runs.
@@ -31,7 +37,7 @@ def most_agreed(favourite: Words, samples: Sequence[Words], rarity: Sequence[flo
         for sentence, vector in vectors.items():
             own = sentence in counts
             scores[sentence] += sum(value * (total[run] - own * value) for run, value in vector.items())
-    return max(scores, key=lambda sentence: round(scores[sentence], 9))
+    return {sentence: score / (_LONGEST_RUN * max(1, len(samples))) for sentence, score in scores.items()}
 
 
 def _vector(sentence: Words, length: int, rarity: Sequence[float], rarest: float) -> dict[Words, float]:
