@@ -60,7 +60,7 @@ def cuts(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 
         for kind in (scenedetect.ContentDetector, scenedetect.AdaptiveDetector, scenedetect.HistogramDetector):
             scenes = scenedetect.detect(str(film), kind(min_scene_len=3))
-            found[f"PySceneDetect's {kind.__name__}"] = [start.get_seconds() for start, _ in scenes]
+            found[f"PySceneDetect's {kind.__name__}"] = [start.seconds for start, _ in scenes]
     for method, starts in found.items():
         near = np.abs(np.subtract.outer(joins[1:], starts[1:])) <= 0.5
         print(f"{method}: {near.any(1).sum()} of {len(near)} joins, and {(~near.any(0)).sum()} other cuts")

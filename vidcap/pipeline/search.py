@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from vidcap.extractors.hub.sentences import SentenceEncoder
 
 log = logging.getLogger(__name__)
-JOINT_SHARE = 0.6  # of a score, if the model has a joint space; the rest compares the query with the caption
+JOINT_SHARE = 0.8  # of a score, if the model has a joint space; the rest compares the query with the caption
 _ENCODER = MtleConfig.sentence_encoder
 _VIDEOS_AT_ONCE = 1000
 
