@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vidcap.data.examples import Example
 from vidcap.errors import UsageError, VidcapError, VideoError, some
 from vidcap.extractors.jobs import Done, Failed
 from vidcap.files import PathLike
@@ -121,7 +120,7 @@ def _captions(
     describer: Describer, clips: list[Clip], beam: int | None, segments: Segments | None, failed: dict[Path, str]
 ) -> Iterator[Caption]:
     if segments is None:
-        said, undecoded = describer.describe([Example(clip.id, str(clip.path), clip.digest) for clip in clips], beam)
+        said, undecoded = describer.describe([clip.example for clip in clips], beam)
         failed |= undecoded
         if long := [clip.id for clip, each in said.items() if each.seconds > _LONG]:
             log.info("One sentence says little about a long video (%s). Try `--segments shots`.", some(long, 3))

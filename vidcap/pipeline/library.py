@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from vidcap.configs.recipe import Recipe
+from vidcap.data.examples import Example
 from vidcap.extractors.sequence import numbered_images
 from vidcap.files import bytes_digest, file_digest, key_of, parse_record, write_record, writing
 from vidcap.pipeline.console import progress
@@ -25,6 +26,11 @@ class Clip:
     id: str
     path: Path
     digest: str  # of the file's bytes
+
+    @property
+    def example(self) -> Example:
+        """The whole clip, with no captions."""
+        return Example(self.id, str(self.path), self.digest)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def plot_attention(checkpoint: Path, video: Path, output: Path, workdir: Workdir
         raise VidcapError(f"{checkpoint}: it was trained on imported features, so it cannot read raw video.")
     clips, failed = identify([Video(video.stem, video, video.parent)], workdir)
     _require(failed)
-    clip = Example(clips[0].id, str(video), clips[0].digest)
+    clip = clips[0].example
     _require(describer.supply.prepare([clip]))
     features = describer.supply.features(clip)
     attention = describer.predictor().attention(features.vectors)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vidcap.configs.schema import MtleConfig
-from vidcap.data.examples import Example
 from vidcap.data.index import FORMAT, Index, Row
 from vidcap.errors import UsageError, VidcapError, VideoError, count
 from vidcap.files import PathLike, key_of
@@ -93,7 +92,7 @@ class Searcher:
         return SentenceEncoder(_ENCODER, choose_device("cpu"))
 
     def _add(self, videos: list[Shelved], failed: dict[Path, str]) -> None:
-        whole = [Example(v.clip.id, str(v.clip.path), v.clip.digest) for v in videos if v.segments is None]
+        whole = [video.clip.example for video in videos if video.segments is None]
         said, undecoded = self._describer.describe(whole)
         failed |= undecoded
         rows = [Row(example.digest, None, None, None, each.caption) for example, each in said.items()]

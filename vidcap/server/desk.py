@@ -8,7 +8,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from vidcap.data.examples import Example
 from vidcap.data.names import clip_id, has_video_extension
 from vidcap.errors import UsageError, VideoError
 from vidcap.files import replacing, stream_digest
@@ -54,7 +53,7 @@ class Desk:
         for video in videos[offset : offset + limit]:
             clip = video.clip
             timed = cached_cues(self.describer, clip, video.segments, None) if video.segments else None
-            known = corrected.get((clip.digest, None, None)), *self.describer.cached([example_of(clip)], None).values()
+            known = corrected.get((clip.digest, None, None)), *self.describer.cached([clip.example], None).values()
             caption = next((each.caption for each in (*known, *(timed or [])) if each), None)  # type: ignore[attr-defined]
             cards.append(Card(id=one_line(clip.id), video=clip.digest, caption=caption))
         return Page(model=one_line(self.describer.name), total=len(videos), videos=cards)
@@ -120,12 +119,8 @@ class Desk:
         return Line(caption=caption, start=new.start, end=new.end, corrected=True)
 
 
-def example_of(clip: Clip) -> Example:
-    return Example(clip.id, str(clip.path), clip.digest)
-
-
 def caption_by(describer: Describer, clip: Clip) -> str:
-    said, failed = describer.describe([example_of(clip)])
+    said, failed = describer.describe([clip.example])
     if failed:
         raise VideoError(failed[Path(clip.path)])
-    return said[example_of(clip)].caption
+    return said[clip.example].caption
