@@ -51,14 +51,14 @@ def test_a_kept_upload_has_cues_and_is_found(served):
         ("api/videos?limit=x", 422),
     ],
 )
-def test_a_wrong_request_gets_a_sentence(path, status, served):
-    answer = served.client.get(path)
+def test_a_wrong_request_gets_a_sentence(path, status, shared_server):
+    answer = shared_server.client.get(path)
     assert answer.status_code == status and isinstance(answer.json()["detail"], str)
 
 
-def test_the_api_describes_itself(served):
-    assert {"/api/captions", "/api/search"} <= served.client.get("openapi.json").json()["paths"].keys()
-    assert "not a video" in upload(served, (AWKWARD / "text.mp4").read_bytes()).json()["detail"]
+def test_the_api_describes_itself(shared_server):
+    assert {"/api/captions", "/api/search"} <= shared_server.client.get("openapi.json").json()["paths"].keys()
+    assert "not a video" in upload(shared_server, (AWKWARD / "text.mp4").read_bytes()).json()["detail"]
 
 
 def test_a_correction_is_shown_searched_trained_on_and_never_cleaned(served, cli):
