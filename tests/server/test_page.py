@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -11,27 +12,34 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import AWKWARD, joined
 from vidcap.text.formats import FORMATS, Caption
+from vidcap.text.subtitles import JOINER
 
 CHROMIUM = os.environ.get("CHROMIUM") or next(
     filter(None, map(shutil.which, ["chromium", "google-chrome", "Google Chrome"])), None
 )
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH, or named by $CHROMIUM")
 MARKUP = "<img src=x onerror=alert(1)> a <b>bold</b> move"
+TRICKY_CUE = "a --> b <b>bold</b> {\\an8} &amp;"
 expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
-def page(served):
+def browser():
     with sync_playwright() as playwright:
         # Chromium would otherwise look for its makers' servers.
         flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-quic"]
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-        page, errors, requests = browser.new_page(), [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(served.address)
-        yield page
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(served, browser):
+    page, errors, requests = browser.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(served.address)
+    yield page
     assert errors == [] and all(url.startswith((served.address, "data:", "blob:")) for url in requests)
 
 
@@ -124,15 +132,28 @@ def test_a_bad_file_is_explained_and_a_dropped_avi_shows_its_frames(page):
     assert_accessible(page)
 
 
-def test_chromium_shows_markup_in_a_cue_as_text(page):
-    text = "a --> b <b>bold</b> {\\an8} &amp;"
-    vtt = "".join(FORMATS["vtt"]([Caption("", "", text, 0, 1.5), Caption("", "", "plain", 1.5, 3)]))
-    page.goto("about:blank")
-    read = """vtt => new Promise(done => {
+def subtitles(kind):
+    return "".join(FORMATS[kind]([Caption("", "", TRICKY_CUE, 0, 1.5), Caption("", "", "plain", 1.5, 3)]))
+
+
+def shown_cues(browser, vtt):
+    read = """vtt => new Promise((done, failed) => {
         document.body.innerHTML = '<video><track></video>';
         const track = document.querySelector('track');
         track.onload = () => done([...track.track.cues].map(cue => [cue.endTime, cue.getCueAsHTML().textContent]));
+        track.onerror = failed;
         track.src = URL.createObjectURL(new Blob([vtt], {type: 'text/vtt'}));
         track.track.mode = 'hidden';
     })"""
-    assert page.evaluate(read, vtt) == [[1.5, text], [3, "plain"]]
+    return browser.new_page().evaluate(read, vtt)
+
+
+def test_chromium_shows_markup_in_a_vtt_cue_as_text(browser):
+    assert shown_cues(browser, subtitles("vtt")) == [[1.5, TRICKY_CUE], [3, "plain"]]
+
+
+def test_chromium_shows_markup_in_an_srt_cue_as_text(browser):
+    # Browsers read only WebVTT. Web players give an SRT file its header and its decimal points.
+    vtt = "WEBVTT\n\n" + re.sub(r"(?<=:\d\d),", ".", subtitles("srt"))
+    shown = [[end, unicodedata.normalize("NFKC", text.replace(JOINER, ""))] for end, text in shown_cues(browser, vtt)]
+    assert shown == [[1.5, TRICKY_CUE], [3, "plain"]]

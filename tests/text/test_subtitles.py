@@ -8,6 +8,7 @@ from vidcap.data.annotations import read_sheet
 from vidcap.text.formats import FORMATS, Caption
 
 TRICKY = "a --> b <b>bold</b> {\\an8} &amp; \\N\n\n2\n00:00:09,000 --> 00:00:10,000"
+SHOWN = {"vtt": "a --> b <b>bold</b>", "srt": "a --> b \uff1cb>bold\uff1c/b>"}
 ROWS = [Caption("a", "a.mp4", TRICKY, 0, 1.5), Caption("a", "a.mp4", "plain", 3599.9996, 3725.25)]
 
 
@@ -20,7 +21,7 @@ def write(kind):
 def test_cues_read_back_with_their_times_and_text(kind):
     first, second = read_sheet(write(kind)).rows
     assert [(row.start, row.end) for row in (first, second)] == [(0, 1.5), (3600, 3725.25)]
-    assert "a --> b <b>bold</b>" in first.captions[0] and "&amp;" in first.captions[0]
+    assert SHOWN[kind] in first.captions[0] and "&amp;" in first.captions[0]
 
 
 @needs_ffmpeg
@@ -30,5 +31,5 @@ def test_ffmpeg_finds_two_cues_and_no_markup(kind):
     assert subprocess.check_output(probe, text=True).split() == ["0.000000", "3600.000000"]
     shown = subprocess.check_output(["ffmpeg", "-v", "error", "-i", f"a.{kind}", "-f", "ass", "-"], text=True)
     cue = shown.partition("Dialogue:")[2].splitlines()[0]
-    assert "a --> b <b>bold</b>" in cue.replace("\u2060", "") and "an8" in cue
+    assert SHOWN[kind] in cue.replace("\u2060", "") and "an8" in cue
     assert "{\\" not in cue.replace("\\{", "")

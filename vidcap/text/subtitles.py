@@ -6,6 +6,7 @@ import re
 from vidcap.text.tokens import one_line
 
 JOINER = "\u2060"  # has no width
+_WIDE = str.maketrans("<{}", "\uff1c\uff5b\uff5d")
 
 
 def vtt_cue(start: float, end: float, text: str) -> str:
@@ -13,8 +14,8 @@ def vtt_cue(start: float, end: float, text: str) -> str:
 
 
 def srt_cue(number: int, start: float, end: float, text: str) -> str:
-    """SRT has no escapes, so markup is broken up invisibly. Players hide whatever is in braces: those are widened."""
-    inert = re.sub(r"[<\\&]|--(?=>)", rf"\g<0>{JOINER}", one_line(text)).replace("{", "\uff5b").replace("}", "\uff5d")
+    """SRT has no escapes. Players hide what follows `<` or `{`, so those are widened; other markup is broken up."""
+    inert = re.sub(r"[\\&]|--(?=>)", rf"\g<0>{JOINER}", one_line(text)).translate(_WIDE)
     return f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{inert}\n\n"
 
 
