@@ -29,6 +29,20 @@ def texts(rows):
     return [VOCABULARY.decode(row[row > END]) for row in rows]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_clips_of_like_length_share_a_batch_and_none_is_lost(seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, 121, 403)
+    examples = [Example(str(n), "", str(n), ("a dog runs",)) for n in range(len(lengths))]
+    config = load_config("sibnet", {"min_epoch_steps": 0, "batch_clips": 8, "max_frames": 120})
+    batches = Batches.of(examples, VOCABULARY, lambda e: np.ones((lengths[int(e.id)], 2)), config)
+    found = [share.arrays for share in batches.epoch(rng)]
+    assert sorted(clip for batch in found for clip in batch["clips"]) == list(range(len(lengths)))
+    assert len(found) == batches.steps_per_epoch and {len(batch["clips"]) for batch in found} == {7, 8}
+    assert sum(batch["mask"].size for batch in found) < 1.2 * lengths.sum()  # 1.75 if they are dealt at random
+    assert np.ptp([batch["mask"].shape[1] for batch in found[:8]]) > 60  # not the short ones first
+
+
 def test_an_epoch_pairs_every_caption_once_with_its_own_clip():
     pairs = [
         (int(b["features"][row, 0, 0]), text)

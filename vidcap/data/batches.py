@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from vidcap.text.vocabulary import END, PAD, Vocabulary
 
 Arrays = dict[str, np.ndarray]  # the fields of the models' Batch
 _Group = tuple[int, np.ndarray]  # a clip's number, and the numbers of some of its captions
+_POOL = 20  # batches, whose clips are sorted by length together
+_BUCKET = 8  # frames; lengths closer than this are not worth telling apart
 
 
 class Share(NamedTuple):
@@ -113,8 +116,20 @@ class Batches:
             for clip, captions in enumerate(self.captions)
             for some in np.array_split(rng.permutation(len(captions)), math.ceil(len(captions) / size))
         ]
-        for numbers in np.array_split(rng.permutation(len(groups)), self._steps_per_pass):
+        batches = np.array_split(rng.permutation(len(groups)), self._steps_per_pass)
+        if self._buckets is not None:
+            batches = _bucketed(batches, self._buckets[[clip for clip, _ in groups]], rng)
+        for numbers in batches:
             yield [groups[number] for number in numbers]
+
+    @cached_property
+    def _buckets(self) -> np.ndarray | None:
+        """Each clip's class of length. None if they are alike, or so few that sorting would fix each one's company."""
+        if len(self.examples) < _POOL * self.config.train.batch_clips:
+            return None
+        lengths = np.minimum([len(self.read(example)) for example in self.examples], self.config.data.max_frames)
+        buckets = (lengths - 1) // _BUCKET
+        return buckets if np.ptp(buckets) else None
 
     def _collate(self, groups: list[_Group], phases: np.ndarray, seeds: np.ndarray | None) -> Arrays:
         clips = [self.read(self.examples[clip]) for clip, _ in groups]
@@ -145,6 +160,15 @@ class Batches:
             return captions[(number + rng.integers(1, len(captions))) % len(captions)]
         assert self.farthest is not None
         return captions[self.farthest[clip][number]]
+
+
+def _bucketed(batches: list[np.ndarray], buckets: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """As many batches, with less padding. Captions need no such care: the LSTM drops each when it ends."""
+    dealt = []
+    for at in range(0, len(batches), _POOL):
+        pool = np.concatenate(some := batches[at : at + _POOL])
+        dealt += np.array_split(pool[np.argsort(buckets[pool], kind="stable")], len(some))
+    return [dealt[number] for number in rng.permutation(len(dealt))]
 
 
 def _pad_words(captions: list[list[int]]) -> np.ndarray:
