@@ -132,6 +132,26 @@ def test_the_complement_is_the_farthest_in_meaning_and_is_cached(monkeypatch):
     assert farthest_captions(*arguments) == found
 
 
+def _loss_with_and_without_compiling(folder, device):
+    settings = TINY | {"decoder.dropout": 0, "train.epochs": 1}
+    captions = zoo(folder, 12)
+    runs = (vidcap.train(captions, settings=settings | {"compile": each}, device=device) for each in (True, False))
+    return [log_of(run)[0]["loss"] for run in runs]
+
+
+def test_a_compiled_step_learns_the_same(tmp_path):
+    graphs = []
+    with torch.compiler.set_stance(force_backend=lambda graph, inputs: graphs.append(graph) or graph):  # no C++
+        compiled, plain = _loss_with_and_without_compiling(tmp_path, "cpu")
+    assert 1 <= len(graphs) <= 4 and compiled == pytest.approx(plain, rel=1e-5)
+
+
+@needs_cuda
+def test_a_step_compiled_for_cuda_learns_the_same(tmp_path):
+    compiled, plain = _loss_with_and_without_compiling(tmp_path, "cuda")
+    assert compiled == pytest.approx(plain, rel=0.02)
+
+
 @needs_cuda
 def test_a_model_trained_on_cuda_captions_alike_on_the_cpu(tmp_path):
     vidcap.train(zoo(tmp_path), settings=TINY | {"train.min_epoch_steps": 70}, device="cuda")

@@ -63,6 +63,7 @@ class DecoderConfig:
     neighbours: Annotated[int, Meta(ge=0, le=1000)] = 0  # also attend to the captions of this many similar clips
     tie_words: bool = True  # score the next word against the word table, in place of a matrix of its own
     dropout: Share = 0.3
+    compile: bool = False  # train the LSTM's step through torch.compile
 
 
 @dataclass(frozen=True)

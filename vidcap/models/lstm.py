@@ -1,5 +1,7 @@
 """The attention LSTM that both papers decode with (SibNet eq. 6-8, MTLE eq. 3 and 11)."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -43,7 +45,7 @@ class LstmDecoder(Decoder):
         self.state_gates = nn.Linear(config.hidden, 4 * config.hidden, bias=False)
         self.dropout = nn.Dropout(config.dropout)
         self.word_gain, self.value_gain = config.word_gain, config.value_gain
-        self.tied = config.tie_words
+        self.tied, self.compiled = config.tie_words, config.compile
         self.output = nn.Linear(config.hidden, config.words if self.tied else vocabulary_size)
 
     def begin(self, memory: Memory, rows: Tensor) -> tuple[Context, State]:
@@ -86,12 +88,19 @@ class LstmDecoder(Decoder):
         packed = pack_padded_sequence(columns, lengths, batch_first=True, enforce_sorted=False)
         previous, targets, rows = packed.data.unbind(-1)
         context, (hidden, cell) = self.begin(memory, owners[packed.sorted_indices])
+        step = _compiled_step() if self.compiled and self.training else LstmDecoder.step
         states, attentions = [], []
         for word in self.read(previous).split(packed.batch_sizes.tolist()):
             live = slice(len(word))
             if len(word) < len(hidden):
                 context, hidden, cell = context.select(live), hidden[live], cell[live]
-            (hidden, cell), attention = self.step(word, (hidden, cell), context)
+            (hidden, cell), attention = step(self, word, (hidden, cell), context)
             states.append(hidden)
             attentions.append(attention)
         return Reading(self.logits(torch.cat(states)), targets, rows, torch.cat(attentions))
+
+
+@cache
+def _compiled_step() -> Callable[..., tuple[State, Tensor]]:
+    """Fuses a step's small kernels. CUDA graphs would not do: the batch shrinks as its captions end."""
+    return torch.compile(LstmDecoder.step, dynamic=True)
