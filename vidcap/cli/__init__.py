@@ -54,10 +54,11 @@ def main(context: click.Context, workdir: Path | None) -> None:
       vidcap train
       vidcap caption clip.mp4
     """
-    from vidcap.pipeline.allocator import keep_freed_memory
+    from vidcap.pipeline.allocator import collect_seldom, keep_freed_memory
     from vidcap.pipeline.console import show_messages
 
     keep_freed_memory()
+    collect_seldom()
     show_messages()
     context.obj = workdir
 
