@@ -1,7 +1,7 @@
 """Time vidcap and each baseline in turn, in one run, and print the ratios. Use an otherwise idle machine.
 
-extract   whole processes, from an empty working folder: the usual loop, vidcap, and vidcap --fast
-decode    PyAV, decord and any torchcodec on generated 720p H.264
+extract   whole processes: the usual loop, and vidcap in an empty working folder, with --fast, and in a used folder
+decode    PyAV, decord and any torchcodec on 720p H.264, which is generated unless you name --videos
 train     an epoch against a plain loop, on the data of the latest run in $VIDCAP_WORKDIR
 search    beam search against one clip at a time, with that run
 start     --help, and a cold caption of a 10 s clip with that run
@@ -90,13 +90,20 @@ def extract(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
             copy.write_bytes(first.read_bytes() + b"\0\0\0\x0cfree" + number.to_bytes(4))
     if options.random_weights:
         save_file(timm.create_model(usual.BACKBONE).state_dict(), weights := folder / "random.safetensors")
-    turns = count()
+    flags = ["--device", options.device, *(["--weights", weights] * bool(weights))]
 
-    def ours(*flags: str) -> Callable[[], object]:
-        command = ["extract", *videos, "--device", options.device, *flags, *(["--weights", weights] * bool(weights))]
-        return lambda: process(*VIDCAP, "--workdir", folder / f"work{next(turns)}", *command)()
+    def ours(name: str, *arguments: object) -> Callable[[], object]:
+        workdirs = (folder / f"{name}{turn}" for turn in count())
+        return lambda: process(*VIDCAP, "--workdir", next(workdirs), "extract", *arguments, *flags)()
 
-    entrants = {"vidcap": ours(), "vidcap --fast": ours("--fast")}
+    warm_up = ours("used", generated(folder / "other.mp4", 64, 1))
+    for _ in range(options.rounds):
+        warm_up()
+    entrants = {
+        "vidcap": ours("work", *videos),
+        "vidcap --fast": ours("fast", *videos, "--fast"),
+        "vidcap, with its export cached": ours("used", *videos),
+    }
     for batch in options.batches:
         loop = [sys.executable, usual.__file__, folder / "usual.h5", batch, options.device, weights, *videos]
         entrants[f"usual loop, batches of {batch}"] = process(*loop)
@@ -117,12 +124,12 @@ def extract(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 
 
 def decode(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
-    """Each gets every core: decord and torchcodec for one file at a time, and vidcap for a file a core."""
+    """Each gets every core, either for one file at a time or as a file a core."""
     videos = options.videos or [generated(folder / "a.mp4", 720, 10)] * 2 * usable_cores()
 
-    def ours() -> None:
+    def a_file_a_core(read: Callable[[Path], object]) -> None:
         with ThreadPoolExecutor(usable_cores()) as threads:
-            list(threads.map(lambda video: sum(1 for _ in sample_video(video, Sampling(), "pyav").frames), videos))
+            list(threads.map(read, videos))
 
     def torchcodec() -> None:
         from torchcodec.decoders import VideoDecoder
@@ -130,7 +137,11 @@ def decode(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
         for decoder in (VideoDecoder(video, num_ffmpeg_threads=0) for video in videos):
             decoder.get_frames_played_at(np.arange(0, decoder.metadata.duration_seconds - 1e-3, 1 / 3).tolist())
 
-    entrants = {"vidcap": ours, "decord get_batch": lambda: [usual.decode(str(video)) for video in videos]}
+    entrants = {
+        "vidcap": lambda: a_file_a_core(lambda video: len(list(sample_video(video, Sampling(), "pyav").frames))),
+        "decord get_batch": lambda: [len(usual.decode(str(video))) for video in videos],
+        "the same, a file a core": lambda: a_file_a_core(lambda video: len(usual.decode(str(video), threads=1))),
+    }
     race(entrants | ({"torchcodec": torchcodec} if find_spec("torchcodec") else {}), max(3, options.rounds))
 
 

@@ -12,10 +12,10 @@ from torch.nn import functional as F
 BACKBONE = "resnet50.a1_in1k"
 
 
-def decode(path: str) -> np.ndarray:
+def decode(path: str, threads: int = 0) -> np.ndarray:
     import decord
 
-    reader = decord.VideoReader(path)
+    reader = decord.VideoReader(path, num_threads=threads)
     times = np.arange(0, len(reader) / reader.get_avg_fps() - 1e-6, 1 / 3)
     return reader.get_batch((times * reader.get_avg_fps() + 1e-3).astype(int)).asnumpy()
 
