@@ -58,7 +58,11 @@ class Captioner(nn.Module, ABC):
         """The memory with any retrieved captions after its frames. `clips` are the numbers of training clips."""
         if self.recall is None:
             return memory
-        return self.recall(memory, self.standardise(masked_mean(features, memory.mask)), clips)
+        return self.recall(memory, self.looks(features, memory.mask), clips)
+
+    def looks(self, features: Tensor, mask: Tensor) -> Tensor:
+        """Each clip's mean standardised features (B, D), by which similar training clips are found."""
+        return self.standardise(masked_mean(features, mask))
 
     def drop_training_parts(self) -> None:
         """Forget the parts that an exported model leaves out."""

@@ -91,13 +91,17 @@ def _export(network: "Network", recipe: Recipe, workdir: Workdir) -> tuple[Runti
     path = _record(recipe, workdir)
     if (record := read_cached(path, _Export, FORMAT)) and record.refusal:
         return None, record.refusal
-    with suppress(VidcapError):  # keeping it only saves time, and a full disk may still have room for features
-        try:
-            model, runtime = export(network, recipe.precision == "int8")
-        except NotExportable as error:
-            runtime, record = None, _Export(refusal=str(error))
-        else:
-            record = _Export(digest=bytes_digest(model))
+    try:
+        model, runtime = export(network, recipe.precision == "int8")
+    except NotExportable as error:
+        _keep(path, _Export(refusal=str(error)))
+        return None, str(error)
+    _keep(path, _Export(digest=bytes_digest(model)), model)
+    return runtime, None
+
+
+def _keep(path: Path, record: _Export, model: bytes | None = None) -> None:
+    with suppress(VidcapError):  # this only saves time, and a full disk may still have room for features
+        if model:
             write_bytes(path.with_suffix(".onnx"), model)
         write_record(path, record, FORMAT)
-    return runtime, record.refusal if record else None

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from vidcap.errors import UsageError, VidcapError, VideoError, some
 from vidcap.extractors.jobs import Done, Failed
@@ -71,7 +71,8 @@ class Model:
     ) -> Iterator[Caption]:
         """As `caption_all`, but yields each segment's caption when it is ready, and puts causes into `failed`."""
         describer, given, how = self._describer, as_paths(paths), parse_segments(segments)
-        if trained := _on_imported_features(describer):
+        if not describer.reads_video:
+            trained = cast("TrainedDescriber", describer)
             if how or ray:
                 raise UsageError(f"{trained.checkpoint.path}: `--segments` and `--ray` need a model of raw video.")
             yield from _caption_features(trained, given, beam, failed)
@@ -141,11 +142,6 @@ def _work(job: tuple[Choice, int | None, Segments | None], clips: list[Clip]) ->
     for _ in _captions(warm(choice).describer, clips, beam, segments, failed):
         pass
     return [(clip.digest, Failed(failed[clip.path]) if clip.path in failed else Done("")) for clip in clips]
-
-
-def _on_imported_features(describer: Describer) -> "TrainedDescriber | None":
-    checkpoint = getattr(describer, "checkpoint", None)
-    return describer if checkpoint and checkpoint.description.recipe.imported else None  # type: ignore[return-value]
 
 
 def _caption_features(

@@ -35,6 +35,7 @@ class Footage:
 class Describer(ABC):
     name: str  # for people
     workdir: Workdir
+    reads_video = True  # or else only files of the imported features that it was trained on
     fps = DEFAULT_FPS  # of the footage that it needs
     data = DataConfig()  # how clips that are given no split are dealt for it
 

@@ -12,7 +12,7 @@ from vidcap.configs.schema import SearchConfig
 from vidcap.data.frames import interleave, pad_frames
 from vidcap.models.captioner import Captioner
 from vidcap.models.search import beam_search, sample
-from vidcap.models.tensors import Memory, masked_mean
+from vidcap.models.tensors import Memory
 from vidcap.pipeline.checkpoint import Description
 from vidcap.pipeline.jury import Jury
 from vidcap.text.consensus import agreement, most_agreed
@@ -113,5 +113,4 @@ class Predictor:
         parts = features, *self.model.encode(features, mask)
         features, *rest = (pad_sequence(list(part[mask].split(sizes)), batch_first=True) for part in parts)
         frames = Memory(*rest)
-        looks = self.model.standardise(masked_mean(features, frames.mask))
-        return Encoded(frames, self.model.recalled(frames, features), looks)
+        return Encoded(frames, self.model.recalled(frames, features), self.model.looks(features, frames.mask))

@@ -17,7 +17,7 @@ from vidcap.text.vocabulary import END
 
 _MOST_CLIPS = 20_000
 _FALL = 0.1  # a juror's say falls by a factor of e for this much less likeness
-_OWN_SAY = 0.5  # where the jury's is 10; both were chosen on validation clips
+_OWN_SAY = 0.5  # of the samples' own agreement, beside a CIDEr-D of up to 10; this and _FALL are from validation
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class TrainedDescriber(Describer):
         self.checkpoint = read_checkpoint(path)
         self.supply = Supply(self.checkpoint, source, workdir)
         self.workdir, self.data = workdir, self.checkpoint.description.config.data
+        self.reads_video = not self.checkpoint.description.recipe.imported
         self.fps = max(DEFAULT_FPS, *(recipe.sampling.fps for recipe in self.supply.recipes))
         self._jury = Jury(**tensors) if (tensors := self.checkpoint.part("jury")) else None
         self._model = self.checkpoint.captioner().to(captioner_device(source.device))

@@ -51,12 +51,17 @@ class Desk:
     def page(self, offset: int, limit: int) -> Page:
         videos, corrected, cards = list(self.videos().values()), feedback.corrections(self.workdir), []
         for video in videos[offset : offset + limit]:
-            clip = video.clip
-            timed = cached_cues(self.describer, clip, video.segments, None) if video.segments else None
-            known = corrected.get((clip.digest, None, None)), *self.describer.cached([clip.example], None).values()
-            caption = next((each.caption for each in (*known, *(timed or [])) if each), None)  # type: ignore[attr-defined]
-            cards.append(Card(id=one_line(clip.id), video=clip.digest, caption=caption))
+            own = corrected.get((video.clip.digest, None, None))
+            caption = own.caption if own else self._cached_caption(video)
+            cards.append(Card(id=one_line(video.clip.id), video=video.clip.digest, caption=caption))
         return Page(model=one_line(self.describer.name), total=len(videos), videos=cards)
+
+    def _cached_caption(self, video: Shelved) -> str | None:
+        """Of the whole video, or else of its first segment."""
+        if said := self.describer.cached([video.clip.example], None):
+            return said[video.clip.example].caption
+        timed = cached_cues(self.describer, video.clip, video.segments, None) if video.segments else None
+        return timed[0].caption if timed else None
 
     def describe(self, clip: Clip, segments: Segments | None, keep: bool) -> Description:
         if segments is None:
@@ -77,11 +82,10 @@ class Desk:
         """Describe an upload, and with `keep`, add it to the library."""
         digest = stream_digest(file)
         name = re.sub(r"[/\\]", "_", one_line(name)).lstrip(". ").encode()[-200:].decode(errors="ignore") or "video"
-        known = self.videos().get(digest)
         path = self.workdir.uploads / digest / (name if has_video_extension(name) else f"{name}.mp4")
-        fresh = not (known and known.clip.path.exists()) and not path.exists()
-        clip = Clip(clip_id(name), known.clip.path if known and known.clip.path.exists() else path, digest)
-        kept = False
+        if (known := self.videos().get(digest)) and known.clip.path.exists():
+            path = known.clip.path
+        clip, fresh, kept = Clip(clip_id(name), path, digest), not path.exists(), False
         try:
             if fresh:
                 with replacing(path) as temporary, temporary.open("wb") as copy:

@@ -86,7 +86,7 @@ class Panel:
     def _member(self, folder: Path, stamp: str | None) -> _Member | None:
         run = Run(folder)
         try:
-            if run.record().recipe.imported:
+            if (record := run.record()).recipe.imported:
                 return None
             describer = Choice(run.best, self._desk.workdir, self._desk.choice.device).describer
             clips = {example.digest: example for example in run.examples() if example.start is None}
@@ -94,9 +94,7 @@ class Panel:
             log.warning("%s", error)
             return None
         served = self._desk.describer
-        return _Member(
-            served if served.weights == describer.weights else describer, clips, bool(run.record().labelled_by)
-        )
+        return _Member(served if served.weights == describer.weights else describer, clips, bool(record.labelled_by))
 
 
 def _age(run: Run) -> float:
