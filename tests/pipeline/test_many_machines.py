@@ -96,8 +96,9 @@ def test_two_ranks_match_one_at_the_same_global_batch(tmp_path, work):
         return subprocess.run(command, env=shared | own, capture_output=True, text=True, timeout=240)
 
     with ThreadPoolExecutor(2) as threads:
-        done = [(each.returncode, each.stderr) for each in threads.map(rank, "01")]
+        done = [(each.returncode, each.stdout + each.stderr) for each in threads.map(rank, "01")]
     assert [(status, errors.count("Epoch 2/3: loss")) for status, errors in done] == [(0, 1), (0, 0)], done
+    assert [(said.count("is trained"), said.count("Warning")) for _, said in done] == [(1, 0), (0, 0)], done
     together = Run(work / "runs/two").history()
     for name in ("loss", "decoder_loss", "content_loss", "semantic_loss", "val_decoder_loss"):
         assert [epoch[name] for epoch in together[:2]] == pytest.approx([epoch[name] for epoch in alone[:2]], rel=1e-3)

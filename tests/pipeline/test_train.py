@@ -146,6 +146,14 @@ def test_a_compiled_step_learns_the_same(tmp_path):
     assert 1 <= len(graphs) <= 4 and compiled == pytest.approx(plain, rel=1e-5)
 
 
+def test_a_compiler_that_fails_is_explained(tmp_path):
+    def broken(graph, inputs):
+        raise RuntimeError("no compiler")
+
+    with torch.compiler.set_stance(force_backend=broken), pytest.raises(vidcap.VidcapError, match="compile failed"):
+        vidcap.train(zoo(tmp_path, 12), settings=TINY | {"compile": True}, device="cpu")
+
+
 @needs_cuda
 def test_a_step_compiled_for_cuda_learns_the_same(tmp_path):
     compiled, plain = _loss_with_and_without_compiling(tmp_path, "cuda")

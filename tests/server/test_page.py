@@ -82,10 +82,10 @@ def test_search_jump_listen_and_correct(page, served):
     enter(page, page.get_by_role("button", name="Jump to 0:00"))
     expect(spoken).to_have_text(served.truth["clip0"])
 
-    enter(page, page.get_by_role("button", name="Correct the description at 0:02"))
+    enter(page, page.get_by_role("button", name="Edit the description at 0:02"))
     assert_accessible(page)
     page.keyboard.type(MARKUP + "\n")
-    expect(page.get_by_role("button", name="Correct the description at 0:02")).to_be_focused()
+    expect(page.get_by_role("button", name="Edit the description at 0:02")).to_be_focused()
     tab_to(page, page.locator("video"))
     page.keyboard.press("Space")
     expect(spoken).to_have_text(MARKUP)

@@ -1,6 +1,7 @@
 """Commands that train runs and compare them."""
 
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,9 @@ def train(settings: tuple[str, ...], **arguments: Any) -> None:
     """Train a captioner, or resume an interrupted run."""
     from vidcap.configs.loading import parse_settings
 
-    say(vidcap.train(**arguments, settings=parse_settings(settings), workdir=options.workdir().root))
+    trained = vidcap.train(**arguments, settings=parse_settings(settings), workdir=options.workdir().root)
+    if "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0":  # under torchrun, one rank speaks
+        say(trained)
 
 
 @click.command()

@@ -1,20 +1,23 @@
 """The one training loop. It knows a model only by its named loss terms."""
 
 import copy
+import inspect
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch._dynamo.exc import TorchDynamoException
 from torch.nn.parallel import DistributedDataParallel
 
 from vidcap.configs.schema import Config, TrainConfig
 from vidcap.data.batches import Arrays, Batches, Share
-from vidcap.errors import VidcapError
+from vidcap.errors import VidcapError, brief
 from vidcap.models.captioner import Captioner
 from vidcap.models.tensors import Batch
 from vidcap.pipeline.checkpoint import Checkpoint, Tensors
@@ -102,7 +105,10 @@ class Trainer:
             objective = SelfCritical(self.model, self._reward, self._config)
         if self._ranks.size == 1:
             return objective
-        return DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=critical)
+        # Every rank works out the same buffers. Torch has renamed the option that would send them at each step.
+        renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+        unsent: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+        return DistributedDataParallel(objective, find_unused_parameters=critical, **unsent)
 
     def _tensors(self, arrays: Arrays) -> Tensors:
         return {name: torch.from_numpy(array).to(self._ranks.device) for name, array in arrays.items()}
@@ -113,9 +119,12 @@ class Trainer:
         batch = Batch(**self._tensors(share.arrays), gather=gather)
         weight = ranks.size * len(batch.captions) / share.total  # ranks are averaged, and their shares may differ
         self._optimizer.zero_grad()
-        with torch.autocast(ranks.device.type, torch.bfloat16, enabled=self._bfloat16):
-            total, figures = objective(batch)
-        (weight * total).backward()
+        try:
+            with torch.autocast(ranks.device.type, torch.bfloat16, enabled=self._bfloat16):
+                total, figures = objective(batch)
+            (weight * total).backward()
+        except TorchDynamoException as error:
+            raise VidcapError(f"torch.compile failed ({brief(error)}). Train without decoder.compile.") from error
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._train.clip_norm or math.inf)
         means = ranks.mean(weight * torch.stack([total.detach(), *figures.values()]))
         *numbers, gradient = torch.cat([means, norm[None]]).tolist()  # one wait for a GPU

@@ -39,7 +39,7 @@ function item(video, line, jump, changed) {
     const time = make("button", { className: "time", ariaLabel: `Jump to ${clock(line.start ?? 0)}` });
     time.append(clock(line.start ?? 0));
     time.onclick = () => jump(line.start ?? 0);
-    const correct = make("button", { className: "plain", ariaLabel: `Correct the description${where}` }, "Correct");
+    const correct = make("button", { className: "plain", ariaLabel: `Edit the description${where}` }, "Edit");
     correct.onclick = edit;
     const mark = line.corrected ? make("span", { className: "tag" }, "corrected") : null;
     element.replaceChildren(time, make("span", { className: "text" }, line.caption, " ", mark), correct);
