@@ -135,7 +135,8 @@ def decode(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
         from torchcodec.decoders import VideoDecoder
 
         for decoder in (VideoDecoder(video, num_ffmpeg_threads=0) for video in videos):
-            decoder.get_frames_played_at(np.arange(0, decoder.metadata.duration_seconds - 1e-3, 1 / 3).tolist())
+            first, last = decoder.metadata.begin_stream_seconds, decoder.metadata.end_stream_seconds
+            decoder.get_frames_played_at(np.arange(first, last - 1e-3, 1 / 3).tolist())
 
     entrants = {
         "vidcap": lambda: a_file_a_core(lambda video: len(list(sample_video(video, Sampling(), "pyav").frames))),
