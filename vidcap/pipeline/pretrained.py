@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub.utils import disable_progress_bars
 
 from vidcap.configs.narration import Narration
 from vidcap.configs.recipe import Preprocessing, Sampling
@@ -131,6 +132,7 @@ class PretrainedDescriber(Describer):
             cost = size if Path(self.name).is_dir() else f"a {size} download, already here"
         else:
             cost = "a download of unknown size"
+            disable_progress_bars()  # even a dry run draws one
             with suppress(Exception):  # loading it will say what is wrong
                 found = snapshot_download(self.name, allow_patterns="*.safetensors", dry_run=True)
                 cost = f"downloading {size_text(sum(file.file_size or 0 for file in found))}, once"
