@@ -22,7 +22,6 @@ from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
-import h5py
 import numpy as np
 import timm
 import torch
@@ -112,11 +111,14 @@ def extract(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     seconds = race(entrants, options.rounds)["vidcap"]
 
     (store,) = FeatureStore.under(folder / "work0/features")
-    with h5py.File(folder / "usual.h5") as file:
-        pairs = [(store.read(file_digest(video)).vectors, file[str(n)][()]) for n, video in enumerate(videos)]
-    frames = sum(len(own) for own, _ in pairs)
-    cosines = [torch.cosine_similarity(*(torch.tensor(x[: min(map(len, pair))]) for x in pair)) for pair in pairs]
-    print(f"  {frames} frames, {frames / seconds:.1f} a second; least cosine {torch.cat(cosines).min():.6f}")
+    features = [store.read(file_digest(video)).vectors for video in videos]
+    frames = sum(map(len, features))
+    print(f"  {frames} frames, {frames / seconds:.1f} a second")
+    # Not the usual loop's own output: decord returns other frames than were asked for from some files, such as MSVD's.
+    embed = usual.embedder(4, "cpu", str(weights))
+    theirs = [embed(frame.rgb for frame in sample_video(video, Sampling()).frames) for video in videos[:24]]
+    least = torch.cosine_similarity(*(torch.from_numpy(np.concatenate(each)) for each in (features[:24], theirs))).min()
+    print(f"  least cosine to PyTorch on the CPU with timm's transform, in the first {len(theirs)} videos: {least:.6f}")
     if not cuda:
         square = np.ones((2048, 2048), np.float32)
         rate = 2 * 2048**3 / 1e9 / min(timeit.repeat(lambda: square @ square, number=1))

@@ -4,6 +4,7 @@ python benchmarks/usual.py OUT.h5 BATCH DEVICE WEIGHTS VIDEO...        the usual
 """
 
 import sys
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -20,18 +21,29 @@ def decode(path: str, threads: int = 0) -> np.ndarray:
     return reader.get_batch((times * reader.get_avg_fps() + 1e-3).astype(int)).asnumpy()
 
 
-def extract(output: str, batch: str, device: str, weights: str, *videos: str) -> None:
-    import h5py
+def embedder(batch: int, device: str, weights: str) -> Callable[[Iterable[np.ndarray]], np.ndarray]:
     import timm
     from PIL import Image
 
     source = {"pretrained_cfg_overlay": {"file": weights}} if weights else {}
     model = timm.create_model(BACKBONE, pretrained=True, num_classes=0, **source).eval().to(device)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    with h5py.File(output, "w") as file, torch.inference_mode():
+
+    @torch.inference_mode()
+    def embed(frames: Iterable[np.ndarray]) -> np.ndarray:
+        images = torch.stack([transform(Image.fromarray(frame)) for frame in frames])
+        return torch.cat([model(some.to(device)).cpu() for some in images.split(batch)]).numpy()
+
+    return embed
+
+
+def extract(output: str, batch: str, device: str, weights: str, *videos: str) -> None:
+    import h5py
+
+    embed = embedder(int(batch), device, weights)
+    with h5py.File(output, "w") as file:
         for number, video in enumerate(videos):
-            images = torch.stack([transform(Image.fromarray(frame)) for frame in decode(video)])
-            file[str(number)] = torch.cat([model(some.to(device)).cpu() for some in images.split(int(batch))]).numpy()
+            file[str(number)] = embed(decode(video))
 
 
 def plain_loss(model, batch) -> torch.Tensor:
