@@ -113,8 +113,9 @@ def test_runs_side_by_side_and_rating(page, served):
 
 def test_a_bad_file_is_explained_and_a_dropped_avi_shows_its_frames(page):
     page.set_viewport_size({"width": 360, "height": 700})
-    tab_to(page, page.get_by_label("Drop a video here"))
+    # Chromium starts to report choosers a moment after it is asked to, so ask before the tabbing.
     with page.expect_file_chooser() as chooser:
+        tab_to(page, page.get_by_label("Drop a video here"))
         page.keyboard.press("Space")
     chooser.value.set_files(AWKWARD / "text.mp4")
     expect(page.get_by_role("alert")).to_contain_text("text.mp4: not a video")
