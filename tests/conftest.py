@@ -7,11 +7,8 @@ import logging
 from itertools import islice
 
 import pytest
-import timm
-import torch
 from click.testing import CliRunner
 from hypothesis import settings
-from safetensors.torch import save_file
 
 import vidcap
 from tests.support import BACKBONE, TINY_BACKBONE, private_copy
@@ -77,6 +74,10 @@ def project(_trained_once, tmp_path):
 @pytest.fixture(scope="session")
 def tiny_weights(tmp_path_factory):
     """Random ones for TINY_BACKBONE, where only the plumbing is under test."""
+    import timm  # not above: the tests that read video also run without torch
+    import torch
+    from safetensors.torch import save_file
+
     path = tmp_path_factory.mktemp("weights") / f"{TINY_BACKBONE}.safetensors"
     torch.manual_seed(0)
     save_file(timm.create_model(TINY_BACKBONE, zero_init_last=False).state_dict(), path)

@@ -5,14 +5,16 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import av
 import ffmpeg
 import numpy as np
 import pytest
 
 from tests.support import AWKWARD, needs_decord, needs_ffmpeg
-from tests.support.awkward import H264, encode, read_frame
+from tests.support.awkward import H264, encode, paint, read_frame
 from vidcap.configs.recipe import Sampling
 from vidcap.errors import VideoError
+from vidcap.extractors.pyav.probe import probe
 from vidcap.extractors.video import sample_video
 
 EXPECTED = json.loads((AWKWARD / "expected.json").read_text(encoding="utf-8"))
@@ -98,6 +100,25 @@ def test_a_hole_in_the_middle_is_refused(decoder, tmp_path):
 def test_a_trailer_after_the_last_box_is_no_damage(tmp_path):
     (tmp_path / "a.mp4").write_bytes((AWKWARD / "h264_bframes.mp4").read_bytes() + b"SEFH phone metadata")
     assert painted_times(tmp_path / "a.mp4") == EXPECTED["h264_bframes.mp4"]["times"]
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mp4", "a.mkv"])
+def test_a_title_in_latin_1_is_no_damage(name):
+    with av.open(name, "w") as container:
+        container.metadata["title"] = "cafX"
+        stream = container.add_stream("libx264", 3, width=192, height=128)
+        for time in (0, 1, 2):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(paint(time), format="rgb24")))
+        container.mux(stream.encode(None))
+    content = Path(name).read_bytes()
+    assert b"cafX" in content
+    Path(name).write_bytes(content.replace(b"cafX", b"caf\xe9"))
+    assert painted_times(Path(name)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("name", "plain"), [("h264_bframes.mp4", True), ("anamorphic.mp4", False)])
+def test_pixels_of_no_stated_shape_are_square(name, plain):
+    assert (probe(AWKWARD / name, lambda: None).oddity is None) == plain
 
 
 def test_joined_recordings_play_one_after_the_other(tmp_path):

@@ -8,13 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 from vidcap.configs.recipe import Sampling
 from vidcap.extractors.pyav.write import write_video
 from vidcap.extractors.video import sample_video
-from vidcap.pipeline.exchange import import_features
-from vidcap.pipeline.workdir import Workdir
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 AWKWARD = FIXTURES / "awkward"
@@ -46,6 +43,8 @@ needs_decord = pytest.mark.skipif(not find_spec("decord"), reason="decord has no
 
 def needs_cuda(test):
     """`pytest -m cuda` runs these alone."""
+    import torch
+
     return pytest.mark.cuda(pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")(test))
 
 
@@ -74,6 +73,9 @@ def private_copy(root, folder):
 
 def zoo(folder, clips=48, splits=True):
     """Import features that encode an animal and an action, and write their captions. Returns that file."""
+    from vidcap.pipeline.exchange import import_features
+    from vidcap.pipeline.workdir import Workdir
+
     rng, arrays, lines = np.random.default_rng(0), {}, ["video,caption,split,category"]
     for number in range(clips):
         animal, action = number % 4, number // 4 % 3

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 
@@ -16,6 +17,8 @@ _FORMATS = (
     "mp3,wav,flac,aac"
 )
 _LONGEST_GAP = 10  # seconds; beyond it, as in the ffmpeg program, a broadcast clock is taken to have jumped
+# PyAV 18 refuses a file whose tags are not UTF-8 unless it is told otherwise. Later ones read it, and have no option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
 @contextmanager
@@ -28,7 +31,7 @@ def open_video(path: Path) -> Iterator[av.VideoStream]:
         raise VideoError(f"not a whole video: truncated at {size:,} of {declared:,} bytes. Copy or download it again.")
     options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
     try:
-        container = av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="ignore")
+        container = av.open(f"file:{path.absolute()}", container_options=options, **_ANY_TAGS)
     except av.FFmpegError as error:
         raise VideoError(f"not a video in any format that vidcap reads ({error.strerror}).") from error
     with container:

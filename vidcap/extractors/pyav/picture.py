@@ -1,5 +1,7 @@
 """Turn decoded frames into what a player shows: upright, square pixels, standard-range RGB."""
 
+from fractions import Fraction
+
 import av
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
@@ -15,7 +17,7 @@ class Screen:
     """Shows a stream's frames at the size and orientation of its first."""
 
     def __init__(self, first: av.VideoFrame, stream: av.VideoStream) -> None:
-        self._width = max(1, round(first.width * (stream.sample_aspect_ratio or 1)))
+        self._width = max(1, round(first.width * _pixel_aspect(stream)))
         self._height = first.height
         self._orientation = _orientation(first)
         self._reformatter = VideoReformatter()  # kept: building a tone map takes far longer than using it
@@ -44,9 +46,14 @@ def is_plain(frame: av.VideoFrame, stream: av.VideoStream) -> bool:
         and frame.colorspace in _PLAIN_MATRICES
         and frame.color_trc not in _HDR
         and not frame.interlaced_frame
-        and stream.sample_aspect_ratio in (None, 1)
+        and _pixel_aspect(stream) == 1
         and _orientation(frame) == _UPRIGHT
     )
+
+
+def _pixel_aspect(stream: av.VideoStream) -> Fraction:
+    """Pixels are square unless the file says otherwise. PyAV 18 gives None for that, and later ones 0/1."""
+    return Fraction(stream.sample_aspect_ratio or 1)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[int, ...]:

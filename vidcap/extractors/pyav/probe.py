@@ -52,9 +52,9 @@ class Probe:
 
 def probe(path: Path, beat: Beat) -> Probe:
     with open_video(path) as stream:
-        pixels = stream.codec_context.width * stream.codec_context.height
-        if pixels > limits.MEGAPIXELS.value * 1e6:
-            raise VideoError(f"its {stream.width}x{stream.height} frames are over {limits.MEGAPIXELS}.")
+        width, height = stream.codec_context.width, stream.codec_context.height
+        if (pixels := width * height) > limits.MEGAPIXELS.value * 1e6:
+            raise VideoError(f"its {width}x{height} frames are over {limits.MEGAPIXELS}.")
         found = _scan(stream, pixels, beat)
     if found.duration > limits.HOURS.value * 3600:
         raise VideoError(f"it lasts {float(found.duration) / 3600:.3g} hours, over {limits.HOURS}.")

@@ -16,6 +16,6 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: int) -> None:
         assert isinstance(stream, av.VideoStream)
         for number, rgb in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = rgb.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = rgb.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
         container.mux(stream.encode(None))
