@@ -14,7 +14,7 @@ import numpy as np
 from vidcap.configs.recipe import Sampling
 from vidcap.data.annotations import read_sheet
 from vidcap.data.names import has_video_extension
-from vidcap.extractors.video import sample_video
+from vidcap.media.video import sample_video
 from vidcap.text.coco.java import ptb_tokenize
 from vidcap.text.tokens import tokenize
 

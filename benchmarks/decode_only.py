@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 
 from vidcap.configs.recipe import Preprocessing, Sampling
-from vidcap.extractors.jobs import Form
+from vidcap.media.jobs import Form
 from vidcap.pipeline.decoding import Decoding, settle, stream_frames
-from vidcap.pipeline.library import Clip
-from vidcap.pipeline.workdir import Workdir
+from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.workdir import Workdir
 
 if __name__ == "__main__":
     clips = [Clip(name, Path(name), str(number)) for number, name in enumerate(sys.argv[1:])]

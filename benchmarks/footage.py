@@ -26,16 +26,16 @@ from subset import Subset, parse
 import vidcap
 from vidcap.configs.recipe import Sampling
 from vidcap.data.index import Row
-from vidcap.extractors.pyav.write import write_video
-from vidcap.extractors.video import sample_video
-from vidcap.pipeline.choice import choose
-from vidcap.pipeline.discovery import Video
-from vidcap.pipeline.library import Clip, identify
-from vidcap.pipeline.runs import find_checkpoint
-from vidcap.pipeline.search import JOINT_SHARE, Searcher
-from vidcap.pipeline.shelf import Shelved
-from vidcap.pipeline.timed import Watch
-from vidcap.pipeline.workdir import Workdir
+from vidcap.media.pyav.write import write_video
+from vidcap.media.video import sample_video
+from vidcap.pipeline.captioning.loading import choose
+from vidcap.pipeline.captioning.segments import Watch
+from vidcap.pipeline.commands.search import JOINT_SHARE, Searcher
+from vidcap.workspace.catalogue import Clip, identify
+from vidcap.workspace.discovery import Video
+from vidcap.workspace.runs import find_checkpoint
+from vidcap.workspace.shelf import Shelved
+from vidcap.workspace.workdir import Workdir
 
 
 def cuts(subset: Subset, options: argparse.Namespace, folder: Path) -> None:

@@ -12,10 +12,10 @@ import numpy as np
 from subset import parse
 
 import vidcap
-from vidcap.pipeline.runs import Run
-from vidcap.pipeline.trained import TrainedDescriber
-from vidcap.pipeline.workdir import Workdir
+from vidcap.pipeline.captioning.trained import TrainedDescriber
 from vidcap.text.metrics import METRICS, score
+from vidcap.workspace.runs import Run
+from vidcap.workspace.workdir import Workdir
 
 RUN = "sibnet_seed0"  # as `vidcap sweep` names it, so that the comparison in docs/results.md shares it
 
@@ -33,8 +33,8 @@ def main() -> None:
     # Each clip gets the features of the next in a random cycle, so none keeps its own.
     cycle = [clips[number] for number in np.random.default_rng(0).permutation(len(clips))]
     describer = TrainedDescriber(trained.checkpoint, Workdir.at(None))
-    describer.supply.prepare(clips)
-    said = describer.predictor().captions(describer.supply.features(clip).vectors for clip in cycle[1:] + cycle[:1])
+    describer.provider.prepare(clips)
+    said = describer.predictor().captions(describer.provider.features(clip).vectors for clip in cycle[1:] + cycle[:1])
     shuffled = {clip.id: sentence for clip, sentence in zip(cycle, said, strict=True)}
     commonest = Counter(text for e in examples if e.split == "train" for text in e.captions).most_common(1)[0][0]
 

@@ -22,7 +22,7 @@ import psutil
 import timm
 from safetensors.torch import save_file
 
-from vidcap.extractors.pyav.write import write_video
+from vidcap.media.pyav.write import write_video
 
 # With ResNet-50, an hour of video takes a quarter of an hour. Memory that grows with length shows with any backbone.
 SMALL_BACKBONE = "test_resnet.r160_in1k"

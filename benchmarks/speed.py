@@ -33,19 +33,19 @@ from vidcap.configs.recipe import Sampling
 from vidcap.data.batches import Batches
 from vidcap.data.examples import FeatureReader
 from vidcap.data.store import FeatureStore
-from vidcap.extractors.backbones.batching import embed_frames
-from vidcap.extractors.cores import usable_cores
-from vidcap.extractors.pyav.write import write_video
-from vidcap.extractors.video import sample_video
+from vidcap.extractors.batching import embed_frames
 from vidcap.files import file_digest
-from vidcap.models.search import beam_search
+from vidcap.media.cores import usable_cores
+from vidcap.media.pyav.write import write_video
+from vidcap.media.video import sample_video
+from vidcap.models.generation import beam_search
 from vidcap.models.tensors import Batch
-from vidcap.pipeline.ranks import Ranks
-from vidcap.pipeline.runs import Run, find_checkpoint
-from vidcap.pipeline.supply import Source
-from vidcap.pipeline.trained import TrainedDescriber
-from vidcap.pipeline.trainer import Trainer
-from vidcap.pipeline.workdir import Workdir
+from vidcap.pipeline.captioning.trained import TrainedDescriber
+from vidcap.pipeline.features.provider import Source
+from vidcap.pipeline.training.distributed import Ranks
+from vidcap.pipeline.training.trainer import Trainer
+from vidcap.workspace.runs import Run, find_checkpoint
+from vidcap.workspace.workdir import Workdir
 
 VIDCAP = [sys.executable, "-m", "vidcap"]
 FRAME_GFLOP = 8.2  # ResNet-50 at 224 pixels
@@ -152,7 +152,7 @@ def _latest(options: argparse.Namespace, split: str, most: int) -> tuple[Trained
     path = find_checkpoint(None, Workdir.at(None))
     clips = [example for example in Run(path.parent).examples() if example.split == split][:most]
     describer = TrainedDescriber(path, Workdir.at(None), Source(device=options.device))
-    describer.supply.prepare(clips)
+    describer.provider.prepare(clips)
     return describer, clips
 
 
@@ -160,7 +160,7 @@ def train(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     describer, clips = _latest(options, "train", options.clips)
     description, device = describer.checkpoint.description, torch.device(options.device)
     config = replace(description.config, train=replace(description.config.train, min_epoch_steps=0))
-    read = FeatureReader([part.homes[clips[0].digest] for part in describer.supply.parts])
+    read = FeatureReader([part.homes[clips[0].digest] for part in describer.provider.parts])
     batches = Batches.of(clips, description.vocabulary, read, config)
     trainer, model = Trainer(description.build(), config, Ranks(device)), description.build().to(device).train()
     optimizer = torch.optim.Adam(model.parameters())
@@ -181,7 +181,7 @@ def train(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 def search(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     describer, clips = _latest(options, "test", 2 * options.clips)
     predictor, said = describer.predictor(5), {}
-    features = [describer.supply.features(clip).vectors for clip in clips]
+    features = [describer.provider.features(clip).vectors for clip in clips]
     memories = {"vidcap": [batch.memory for batch in predictor.encoded(features)]}
     memories["a clip at a time"] = [next(predictor.encoded([clip])).memory for clip in features]
 
@@ -197,7 +197,7 @@ def start(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     """Each clip is new to the cache. The backbone has been exported, as it has once a model is trained."""
     race({"vidcap": process(*VIDCAP, "--help"), "python alone": process(sys.executable, "-c", "")}, 9)
     path = find_checkpoint(None, Workdir.at(None))
-    (part,) = TrainedDescriber(path, Workdir(folder), Source(device=options.device)).supply.parts
+    (part,) = TrainedDescriber(path, Workdir(folder), Source(device=options.device)).provider.parts
     runtime, frames = part.extractor.backbone.runtime, [np.zeros((*part.recipe.preprocessing.size, 3), np.uint8)] * 30
     clips = iter([generated(folder / f"{seed}.mp4", 240, 10, seed) for seed in range(3)])
     command = [*VIDCAP, "--workdir", folder, "caption", "--model", path, "--device", options.device]

@@ -14,10 +14,10 @@ from quality import FEATURES
 from subset import parse
 
 import vidcap
-from vidcap.configs.narration import DEFAULT_NARRATOR
-from vidcap.pipeline.workdir import Workdir
+from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.text.metrics import score
 from vidcap.text.sentences import dangles
+from vidcap.workspace.workdir import Workdir
 
 
 def main() -> None:
@@ -41,7 +41,7 @@ def main() -> None:
         print(json.dumps({"model": name, **facts, **scores}), flush=True)
 
     labels = vidcap.label(training, output=workdir.root / "model-labelled.csv").file
-    report("teacher", DEFAULT_NARRATOR, workdir.root, test)
+    report("teacher", DEFAULT_VLM, workdir.root, test)
     vidcap.extract(training, **FEATURES | {"max_frames": 2})
     student = vidcap.train(labels, config="best", name="student").checkpoint
     report("student", student, workdir.root, test)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from vidcap.pipeline.allocator import keep_freed_memory
-from vidcap.pipeline.console import show_messages
+from vidcap.cli.allocator import keep_freed_memory
+from vidcap.console import show_messages
 
 ROOT = Path(__file__).absolute().parents[1]
 

@@ -13,8 +13,8 @@ from hypothesis import settings
 import vidcap
 from tests.support import BACKBONE, TINY_BACKBONE, private_copy
 from vidcap.cli import main
-from vidcap.extractors.pyav.write import write_video
-from vidcap.extractors.shapes import FPS, scenes
+from vidcap.media.pyav.write import write_video
+from vidcap.media.synthetic import FPS, scenes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from vidcap.errors import VidcapError
 
 if TYPE_CHECKING:
-    from vidcap.pipeline.caption import load
-    from vidcap.pipeline.decode import decode
-    from vidcap.pipeline.evaluate import evaluate
-    from vidcap.pipeline.extract import extract
-    from vidcap.pipeline.label import label
-    from vidcap.pipeline.search import search
-    from vidcap.pipeline.train import train
+    from vidcap.pipeline.commands.caption import load
+    from vidcap.pipeline.commands.decode import decode
+    from vidcap.pipeline.commands.evaluate import evaluate
+    from vidcap.pipeline.commands.extract import extract
+    from vidcap.pipeline.commands.label import label
+    from vidcap.pipeline.commands.search import search
+    from vidcap.pipeline.commands.train import train
 
 __version__ = "0.1.0"
 __all__ = ["VidcapError", "decode", "evaluate", "extract", "label", "load", "search", "train"]
@@ -27,4 +27,4 @@ _HOMES = {name: name for name in __all__} | {"load": "caption"}
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'vidcap' has no attribute {name!r}")
-    return getattr(import_module(f"vidcap.pipeline.{_HOMES[name]}"), name)
+    return getattr(import_module(f"vidcap.pipeline.commands.{_HOMES[name]}"), name)

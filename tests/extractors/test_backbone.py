@@ -14,15 +14,15 @@ from transformers import AutoImageProcessor, AutoModel
 from tests.support import AWKWARD, BACKBONE, TINY_BACKBONE, needs_cuda
 from vidcap.configs.recipe import Preprocessing, Recipe, Sampling
 from vidcap.errors import UsageError, VidcapError
-from vidcap.extractors.backbones.batching import embed_frames
-from vidcap.extractors.backbones.eager import Eager
-from vidcap.extractors.backbones.exported import Exported
-from vidcap.extractors.backbones.network import Network, load_network
-from vidcap.extractors.backbones.timm import _full_name
-from vidcap.extractors.images import fit
-from vidcap.extractors.video import sample_video
-from vidcap.pipeline.backbones import load_backbone, reopen
-from vidcap.pipeline.workdir import Workdir
+from vidcap.extractors.batching import embed_frames
+from vidcap.extractors.eager import Eager
+from vidcap.extractors.exported import Exported
+from vidcap.extractors.network import Network, load_network
+from vidcap.extractors.timm import _full_name
+from vidcap.media.images import fit
+from vidcap.media.video import sample_video
+from vidcap.pipeline.features.backbones import load_backbone, reopen
+from vidcap.workspace.workdir import Workdir
 
 CPU = torch.device("cpu")
 sides = st.integers(20, 90)

@@ -7,10 +7,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vidcap.extractors.backbones.batching import Vectors, embed
-from vidcap.extractors.jobs import Chunk, Done
-from vidcap.extractors.reuse import mark_fresh
-from vidcap.extractors.sampling import Frame
+from vidcap.extractors.batching import Vectors, embed
+from vidcap.media.jobs import Chunk, Done
+from vidcap.media.reuse import mark_fresh
+from vidcap.media.sampling import Frame
 
 
 @dataclass

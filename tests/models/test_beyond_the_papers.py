@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from vidcap.configs.loading import load_config
-from vidcap.models.critical import advantages, critical_loss
-from vidcap.models.search import explore
+from vidcap.models.generation import explore
+from vidcap.models.scst import advantages, scst_loss
 from vidcap.models.tensors import Memory
 from vidcap.text.vocabulary import END, PAD, START, UNKNOWN
 
@@ -85,7 +85,7 @@ def test_self_critical_steps_teach_each_clip_what_its_reward_asks(make, batch):
 
     means = []
     for _ in range(40):
-        loss, mean = critical_loss(model, batch, reward, config)
+        loss, mean = scst_loss(model, batch, reward, config)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -8,8 +8,8 @@ from tests.support import noise_video
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.data.examples import FeatureReader
 from vidcap.errors import VidcapError
-from vidcap.pipeline.corpus import gather
-from vidcap.pipeline.workdir import Workdir
+from vidcap.pipeline.corpus.gather import gather
+from vidcap.workspace.workdir import Workdir
 
 pytestmark = pytest.mark.usefixtures("project")
 

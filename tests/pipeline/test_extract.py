@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 import vidcap
 from tests.support import AWKWARD, BACKBONE, noise_video
 from tests.support.awkward import paint, read_frame
-from vidcap.pipeline.discovery import find_videos
+from vidcap.workspace.discovery import find_videos
 
 
 def extract(paths="videos", **options):
@@ -42,8 +42,10 @@ def test_the_cache_follows_content_and_recipe(monkeypatch):
     a, b = noise_video(Path("videos/a.mp4"), 1), noise_video(Path("videos/b.mp4"), 2)
     assert extract().done == ["a", "b"]
     with monkeypatch.context() as patch:
-        patch.setattr("vidcap.pipeline.library.file_digest", lambda path: pytest.fail(f"{path} was read"))
-        patch.setattr("vidcap.pipeline.features.load_backbone", lambda *_: pytest.fail("the backbone was loaded"))
+        patch.setattr("vidcap.workspace.catalogue.file_digest", lambda path: pytest.fail(f"{path} was read"))
+        patch.setattr(
+            "vidcap.pipeline.features.extractor.load_backbone", lambda *_: pytest.fail("the backbone was loaded")
+        )
         assert extract().cached == ["a", "b"]
 
     a.rename("videos/moved.mp4")

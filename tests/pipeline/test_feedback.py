@@ -1,7 +1,7 @@
 from vidcap.data.examples import Example
-from vidcap.pipeline import feedback
-from vidcap.pipeline.corrected import with_corrections
-from vidcap.pipeline.workdir import Workdir
+from vidcap.pipeline.corpus.corrections import with_corrections
+from vidcap.workspace import feedback
+from vidcap.workspace.workdir import Workdir
 
 
 def clip(name, split, *captions):

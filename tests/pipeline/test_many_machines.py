@@ -14,7 +14,7 @@ import pytest
 
 import vidcap
 from tests.support import BACKBONE, TINY, VIDCAP, noise_video, zoo
-from vidcap.pipeline.runs import Run
+from vidcap.workspace.runs import Run
 
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
 

@@ -14,9 +14,9 @@ from vidcap.configs.loading import load_config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import Example
 from vidcap.pipeline.checkpoint import read_checkpoint
-from vidcap.pipeline.runs import Run
 from vidcap.text.cider import Cider
 from vidcap.text.vocabulary import END
+from vidcap.workspace.runs import Run
 
 QUICK = TINY | {"min_epoch_steps": 25, "batch_clips": 12, "feature_dropout": 0, "decoder_rate": 0.01}
 

@@ -13,9 +13,9 @@ from tests.support import TINY, TINY_FLAGS, needs_cuda, zoo
 from vidcap.configs.loading import load_config, preset_names
 from vidcap.data.examples import Example
 from vidcap.pipeline.checkpoint import read_checkpoint
-from vidcap.pipeline.complements import farthest_captions
-from vidcap.pipeline.trainer import Trainer, rate_factor
-from vidcap.pipeline.workdir import Workdir
+from vidcap.pipeline.training.complements import farthest_captions
+from vidcap.pipeline.training.trainer import Trainer, rate_factor
+from vidcap.workspace.workdir import Workdir
 
 
 def log_of(run):
@@ -128,7 +128,7 @@ def test_the_complement_is_the_farthest_in_meaning_and_is_cached(monkeypatch):
     arguments = clips, load_config("mtle").mtle.sentence_encoder, Workdir.at(None), torch.device("cpu")
     found = farthest_captions(*arguments)
     assert (found[0][:2], found[1]) == ([2, 2], [0])
-    monkeypatch.setattr("vidcap.extractors.hub.sentences.SentenceEncoder", None)
+    monkeypatch.setattr("vidcap.pretrained.sentence_encoder.SentenceEncoder", None)
     assert farthest_captions(*arguments) == found
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import vidcap
 from tests.support import AWKWARD, TINY, joined
-from vidcap.pipeline.runs import Run
+from vidcap.workspace.runs import Run
 
 
 def upload(served, content, name="a.mp4", **parameters):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from vidcap.configs.recipe import Sampling
-from vidcap.extractors.pyav.write import write_video
-from vidcap.extractors.video import sample_video
+from vidcap.media.pyav.write import write_video
+from vidcap.media.video import sample_video
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 AWKWARD = FIXTURES / "awkward"
@@ -73,8 +73,8 @@ def private_copy(root, folder):
 
 def zoo(folder, clips=48, splits=True):
     """Import features that encode an animal and an action, and write their captions. Returns that file."""
-    from vidcap.pipeline.exchange import import_features
-    from vidcap.pipeline.workdir import Workdir
+    from vidcap.pipeline.commands.exchange import import_features
+    from vidcap.workspace.workdir import Workdir
 
     rng, arrays, lines = np.random.default_rng(0), {}, ["video,caption,split,category"]
     for number in range(clips):

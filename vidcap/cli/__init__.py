@@ -25,7 +25,7 @@ class _Main(click.Group):
         except BrokenPipeError:
             raise
         except (VidcapError, OSError) as error:
-            from vidcap.pipeline.console import printable
+            from vidcap.console import printable
 
             named = isinstance(error, OSError) and error.filename
             click.echo(f"Error: {printable(f'{error.filename}: {error.strerror}.' if named else str(error))}", err=True)  # type: ignore[union-attr]
@@ -54,8 +54,8 @@ def main(context: click.Context, workdir: Path | None) -> None:
       vidcap train
       vidcap caption clip.mp4
     """
-    from vidcap.pipeline.allocator import collect_seldom, keep_freed_memory
-    from vidcap.pipeline.console import show_messages
+    from vidcap.cli.allocator import collect_seldom, keep_freed_memory
+    from vidcap.console import show_messages
 
     keep_freed_memory()
     collect_seldom()

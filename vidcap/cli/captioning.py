@@ -13,7 +13,7 @@ import click
 import vidcap
 from vidcap.cli import options
 from vidcap.cli.output import check_output, emit, exit_if_failed, say
-from vidcap.configs.narration import DEFAULT_NARRATOR
+from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.errors import UsageError, count, some
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ def caption(
     **loading: Any,
 ) -> None:
     """Describe videos and folders."""
-    from vidcap.pipeline.discovery import find_videos
-    from vidcap.pipeline.timed import parse_segments
+    from vidcap.configs.segments import parse_segments
+    from vidcap.workspace.discovery import find_videos
 
     workdir, suffix = options.workdir(), output.suffix.lower() if output else ""
     kind = kind or next((name for name, own in _SUFFIXES.items() if own == suffix), "text")
@@ -87,15 +87,15 @@ def _formatted(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...]) ->
 
 
 def _as_single_cues(rows: Iterable["Caption"]) -> Iterator["Caption"]:
-    from vidcap.pipeline.timed import length_of
+    from vidcap.pipeline.captioning.segments import length_of
 
     return (replace(row, start=0.0, end=length_of(Path(row.path), options.workdir())) for row in rows)
 
 
 def _sidecar_targets(paths: tuple[Path, ...], suffix: str, overwrite: bool) -> tuple[dict[Path, Path], list[Path]]:
     """Each video's sidecar, and the paths that are still to be captioned."""
-    from vidcap.pipeline.discovery import find_videos
-    from vidcap.pipeline.sidecars import sidecar_paths
+    from vidcap.pipeline.captioning.sidecars import sidecar_paths
+    from vidcap.workspace.discovery import find_videos
 
     videos, unfound = find_videos(list(paths), options.workdir().root)
     targets = sidecar_paths([video.path for video in videos], suffix)
@@ -110,8 +110,8 @@ def _write_sidecars(
     rows: Iterable["Caption"], kind: str, targets: dict[Path, Path], failed: dict[Path, str], model: str
 ) -> None:
     from vidcap.errors import VidcapError
+    from vidcap.pipeline.captioning.sidecars import Sidecars
     from vidcap.pipeline.decoding import announce
-    from vidcap.pipeline.sidecars import Sidecars
 
     with closing(Sidecars(model, options.workdir())) as sidecars:
         for video, own in groupby(rows, lambda row: Path(row.path)):
@@ -128,8 +128,8 @@ def _write_sidecars(
 @options.paths
 @click.option("-o", "--output", type=Path, metavar="FILE", help="[default: model-labelled.csv beside the videos]")
 @click.option("--per-clip", default=5, show_default=True, metavar="N", help="Captions to draw for each clip.")
-@click.option("--model", default=DEFAULT_NARRATOR, show_default=True, metavar="HUB_ID|FOLDER")
-@options.narration
+@click.option("--model", default=DEFAULT_VLM, show_default=True, metavar="HUB_ID|FOLDER")
+@options.prompting
 @options.device
 def label(**arguments: Any) -> None:
     """Have a pretrained model write captions to train on."""
@@ -151,7 +151,7 @@ def render(
     video: Path, output: Path, burn: bool, segments: str, overwrite: bool, beam: int | None, **loading: Any
 ) -> None:
     """Write a copy of a video with its descriptions as subtitles."""
-    from vidcap.pipeline.render import check_paths, render
+    from vidcap.pipeline.commands.render import check_paths, render
 
     check_paths(video, output, overwrite)
     cues = render(vidcap.load(**loading, workdir=options.workdir().root), video, output, burn, segments, beam)

@@ -53,7 +53,7 @@ def sweep(
     """Train presets or a grid, over seeds or folds."""
     from vidcap.configs.loading import DEFAULT_PRESET, parse_settings
     from vidcap.data.annotations.rows import ReadOptions
-    from vidcap.pipeline.sweep import plan, sweep
+    from vidcap.pipeline.commands.sweep import plan, sweep
 
     shared = parse_settings([*settings, *([] if epochs is None else [f"train.epochs={epochs}"])])
     values = {key: [value.strip() for value in text.split(",")] for key, text in parse_settings(grid).items()}
@@ -82,9 +82,9 @@ def compare(runs: tuple[str, ...], kind: str, per_clip: Path | None, **arguments
 
     RUN is a name, a glob, or the start of a sweep's names. Runs that differ only in seed or fold share a row.
     """
-    from vidcap.pipeline.compare import compare
-    from vidcap.pipeline.runs import find_runs
+    from vidcap.pipeline.commands.compare import compare
     from vidcap.text.tables import TABLE_FORMATS
+    from vidcap.workspace.runs import find_runs
 
     check_output(per_clip)
     result = compare(find_runs(runs, options.workdir()), **arguments, workdir=options.workdir())

@@ -60,7 +60,7 @@ def features() -> None:
 @click.option("--fps", type=float, help="Rows a second. Timed segments need it.")
 def import_(paths: tuple[Path, ...], **arguments: Any) -> None:
     """Take in HDF5, .npy or .npz features, for train to use."""
-    from vidcap.pipeline.exchange import import_features
+    from vidcap.pipeline.commands.exchange import import_features
 
     report = import_features(list(paths), **arguments, workdir=options.workdir())
     say(report)
@@ -71,7 +71,7 @@ def import_(paths: tuple[Path, ...], **arguments: Any) -> None:
 @click.argument("file", type=Path)
 def export(file: Path) -> None:
     """Write the latest features as one HDF5 file, with /<id> = (frames, width)."""
-    from vidcap.pipeline.exchange import export_features
+    from vidcap.pipeline.commands.exchange import export_features
 
     check_output(file)
     say(f"Wrote {count(export_features(file, options.workdir()), 'clip')} to {file}")

@@ -59,7 +59,7 @@ def serve(
 
     if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
         raise VidcapError("`serve` needs FastAPI. Install vidcap with its `serve` extra.")
-    from vidcap.pipeline.choice import choose
+    from vidcap.pipeline.captioning.loading import choose
     from vidcap.server import Policy, serve
 
     policy = Policy(host, token or None, names, int(max_upload * 1e6), max_queue)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 @click.command()
 def status() -> None:
     """Show what each stage holds, and what to run next."""
-    from vidcap.pipeline.status import status
+    from vidcap.pipeline.commands.status import status
 
     say(status(options.workdir()))
 
@@ -44,8 +44,8 @@ def show(files: tuple[Path, ...], jsonl: bool, **reading: Any) -> None:
     """Say how captions files were read."""
     from vidcap.data.annotations.manifest import leaks, merge
     from vidcap.data.annotations.rows import ReadOptions
-    from vidcap.pipeline.caption_files import read_sheets, report_notes
-    from vidcap.pipeline.survey import survey
+    from vidcap.pipeline.commands.survey import survey
+    from vidcap.pipeline.corpus.caption_files import read_sheets, report_notes
     from vidcap.text.formats import json_line
 
     sheets = read_sheets(files, ReadOptions(**reading), options.workdir())
@@ -68,8 +68,8 @@ def show(files: tuple[Path, ...], jsonl: bool, **reading: Any) -> None:
 @click.option("-y", "--yes", is_flag=True, help="Remove without asking.")
 def clean(yes: bool) -> None:
     """Free stale cache entries, after showing them."""
-    from vidcap.pipeline.clean import find_stale, remove
-    from vidcap.pipeline.workdir import size_text
+    from vidcap.pipeline.commands.clean import find_stale, remove
+    from vidcap.workspace.workdir import size_text
 
     stale = find_stale(options.workdir())
     for reason, paths in stale.items():

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vidcap.configs.narration import STYLES
+from vidcap.configs.prompting import STYLES
 from vidcap.configs.recipe import DECODERS, DEFAULT_FPS
 
 if TYPE_CHECKING:
-    from vidcap.pipeline.workdir import Workdir
+    from vidcap.workspace.workdir import Workdir
 
 Decorator = Callable[[Any], Any]
 
@@ -25,7 +25,7 @@ def _together(*options: Decorator) -> Decorator:
 
 
 def workdir() -> "Workdir":
-    from vidcap.pipeline.workdir import Workdir
+    from vidcap.workspace.workdir import Workdir
 
     return Workdir.at(click.get_current_context().obj)
 
@@ -53,12 +53,12 @@ split = click.option("--split", metavar="NAME", help="train, val or test.  [defa
 per_clip = click.option(
     "--per-clip", type=Path, metavar="FILE", help="Also write each clip's caption and scores, as CSV."
 )
-narration = _together(
+prompting = _together(
     click.option("--style", type=click.Choice(list(STYLES)), help="A pretrained model's manner.  [default: short]"),
     click.option("--prompt", metavar="TEXT", help="What to ask a pretrained model."),
     click.option("--frames", type=int, metavar="N", help="How many frames a pretrained model sees.  [default: 1]"),
 )
-loading = _together(model, narration, weights, fast, device)
+loading = _together(model, prompting, weights, fast, device)
 decoding = _together(
     click.option("--fps", type=float, default=DEFAULT_FPS, show_default=True, help="Frames sampled each second."),
     click.option("--max-frames", type=int, metavar="N", help="Thin a longer clip evenly to N frames."),

@@ -10,7 +10,7 @@ import click
 from vidcap.errors import UsageError, count
 
 if TYPE_CHECKING:
-    from vidcap.pipeline.evaluate import Evaluation
+    from vidcap.pipeline.commands.evaluate import Evaluation
 
 
 def check_output(path: Path | None, inputs: tuple[Path | None, ...] = ()) -> None:
@@ -39,7 +39,7 @@ def emit(text: str, path: Path | None = None) -> None:
 
 def say(text: object) -> None:
     """A result for people to read."""
-    from vidcap.pipeline.console import printable
+    from vidcap.console import printable
 
     emit(printable(str(text)) + "\n")
 

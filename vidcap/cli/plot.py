@@ -17,7 +17,7 @@ def _place(output: Path | None, name: str) -> Path:
 
 
 def _checkpoint(model: str | None) -> Path:
-    from vidcap.pipeline.runs import find_checkpoint
+    from vidcap.workspace.runs import find_checkpoint
 
     return find_checkpoint(model, options.workdir())
 
@@ -33,7 +33,7 @@ def plot() -> None:
 @_output
 def videos(model: str | None, split: str | None, output: Path | None) -> None:
     """t-SNE of video embeddings, by category (SibNet's Fig. 8)."""
-    from vidcap.pipeline.plot import plot_videos
+    from vidcap.pipeline.commands.plot import plot_videos
 
     plot_videos(_checkpoint(model), split, path := _place(output, "videos"), options.workdir())
     say(path)
@@ -46,7 +46,7 @@ def videos(model: str | None, split: str | None, output: Path | None) -> None:
 @_output
 def captions(model: str | None, split: str | None, clips: int, output: Path | None) -> None:
     """t-SNE of a run's reference captions, by clip (MTLE's Fig. 3)."""
-    from vidcap.pipeline.plot import plot_captions
+    from vidcap.pipeline.commands.plot import plot_captions
 
     plot_captions(_checkpoint(model), split, clips, path := _place(output, "captions"))
     say(path)
@@ -57,8 +57,8 @@ def captions(model: str | None, split: str | None, clips: int, output: Path | No
 @_output
 def sweep(runs: tuple[str, ...], output: Path | None) -> None:
     """Validation curves of runs, and the best score against a swept setting (SibNet's Fig. 7)."""
-    from vidcap.pipeline.plot import plot_sweep
-    from vidcap.pipeline.runs import find_runs
+    from vidcap.pipeline.commands.plot import plot_sweep
+    from vidcap.workspace.runs import find_runs
 
     plot_sweep(find_runs(runs, options.workdir()), path := _place(output, "sweep"))
     say(path)
@@ -70,7 +70,7 @@ def sweep(runs: tuple[str, ...], output: Path | None) -> None:
 @_output
 def attention(video: Path, model: str | None, output: Path | None) -> None:
     """A clip's frames, with the attention that each word gave them."""
-    from vidcap.pipeline.plot import plot_attention
+    from vidcap.pipeline.commands.plot import plot_attention
 
     plot_attention(_checkpoint(model), video, path := _place(output, "attention"), options.workdir())
     say(path)

@@ -40,7 +40,7 @@ def demo() -> None:
     """Run the whole pipeline on generated clips."""
     import shlex
 
-    from vidcap.pipeline.demo import demo
+    from vidcap.pipeline.commands.demo import demo
 
     shown = demo(options.workdir())
     truth, said = shown.truth, shown.result.captions

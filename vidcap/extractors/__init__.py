@@ -1,1 +1,1 @@
-"""From a file to timed frames to features."""
+"""Image models that turn decoded frames into features and shot boundaries, and the runtimes that run them."""

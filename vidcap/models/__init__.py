@@ -4,7 +4,7 @@ from vidcap.configs.schema import Config
 from vidcap.models.captioner import Captioner
 from vidcap.models.ensemble import Ensemble
 from vidcap.models.mtle import Mtle
-from vidcap.models.recall import Recall
+from vidcap.models.retrieval import Retrieval
 from vidcap.models.sibnet import SibNet
 
 _MODELS = {"sibnet": SibNet, "mtle": Mtle}
@@ -15,7 +15,7 @@ def build_model(config: Config, feature_width: int, vocabulary_size: int, recall
     for _ in range(config.ensemble):
         model = _MODELS[config.model](config, feature_width, vocabulary_size)
         if recalled_clips:
-            model.recall = Recall(
+            model.recall = Retrieval(
                 config.decoder.neighbours, recalled_clips, feature_width, model.widths, vocabulary_size
             )
         members.append(model.initialise())

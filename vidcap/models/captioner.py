@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from vidcap.configs.schema import Config
 from vidcap.models.decoder import Decoder
 from vidcap.models.lstm import LstmDecoder
-from vidcap.models.recall import Recall
+from vidcap.models.retrieval import Retrieval
 from vidcap.models.tensors import Batch, Memory, masked_mean
 from vidcap.models.transformer import TransformerDecoder
 
@@ -31,7 +31,7 @@ class Captioner(nn.Module, ABC):
         self.register_buffer("feature_scale", torch.ones(feature_width))
         self.feature_dropout = nn.Dropout(config.train.feature_dropout)
         self.smoothing = config.train.label_smoothing
-        self.recall: Recall | None = None
+        self.recall: Retrieval | None = None
 
     @property
     def members(self) -> list["Captioner"]:

@@ -1,1 +1,1 @@
-"""The stages, the working folder and checkpoints."""
+"""The stages, from a video file to a sentence."""

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vidcap.configs.recipe import DECODERS, Sampling
+from vidcap.console import progress
 from vidcap.errors import UsageError, suggest
-from vidcap.extractors.cores import usable_cores
-from vidcap.extractors.jobs import Done, Event, Failed, Form, Job
-from vidcap.extractors.pool import run_jobs
-from vidcap.pipeline.console import progress
-from vidcap.pipeline.library import Clip
-from vidcap.pipeline.workdir import Workdir
+from vidcap.media.cores import usable_cores
+from vidcap.media.jobs import Done, Event, Failed, Form, Job
+from vidcap.media.pool import run_jobs
+from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
 _MOST_WORKERS = 64

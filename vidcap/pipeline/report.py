@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from vidcap.pipeline.discovery import absolute
-from vidcap.pipeline.library import Clip, updating
-from vidcap.pipeline.workdir import Workdir
+from vidcap.workspace.catalogue import Clip, updating
+from vidcap.workspace.discovery import absolute
+from vidcap.workspace.workdir import Workdir
 
 
 @dataclass(frozen=True)

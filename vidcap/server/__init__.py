@@ -7,10 +7,10 @@ from contextlib import suppress
 import uvicorn
 
 from vidcap.errors import VidcapError
-from vidcap.pipeline.choice import Choice
-from vidcap.server.desk import Desk
+from vidcap.pipeline.captioning.loading import Choice
 from vidcap.server.guard import Guard, Policy
 from vidcap.server.routes import create_app
+from vidcap.server.service import Service
 
 __all__ = ["Policy", "serve"]
 
@@ -23,10 +23,10 @@ def serve(choice: Choice, policy: Policy, port: int, ready: Callable[[str], None
     except OSError as error:
         raise VidcapError(f"{policy.host}:{port}: {error.strerror}. Choose another `--host` or `--port`.") from error
     with listener, suppress(KeyboardInterrupt):
-        desk = Desk(choice)
+        service = Service(choice)
         # No access log: an address may hold the token.
         config = uvicorn.Config(
-            Guard(create_app(desk), policy), log_level="warning", access_log=False, ws="none", lifespan="off"
+            Guard(create_app(service), policy), log_level="warning", access_log=False, ws="none", lifespan="off"
         )
         host = f"[{policy.host}]" if family == socket.AF_INET6 else policy.host
         ready(f"http://{host}:{listener.getsockname()[1]}/" + ("?token=TOKEN" if policy.token else ""))

@@ -12,14 +12,14 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from vidcap import __version__
+from vidcap.configs.segments import parse_segments
 from vidcap.errors import UsageError, VidcapError, VideoError
-from vidcap.extractors.cores import usable_cores
-from vidcap.pipeline.stills import still
-from vidcap.pipeline.timed import parse_segments
-from vidcap.server.desk import Desk, Unknown
+from vidcap.media.cores import usable_cores
+from vidcap.pipeline.commands.thumbnails import still
 from vidcap.server.guard import UPLOADS
-from vidcap.server.panel import Panel
-from vidcap.server.shapes import Ballot, Description, Found, Line, NewCorrection, Page, SideBySide, Vote
+from vidcap.server.rating import Rater
+from vidcap.server.schemas import Ballot, Description, Found, Line, NewCorrection, Page, SideBySide, Vote
+from vidcap.server.service import Service, Unknown
 from vidcap.text.formats import FORMATS, Caption
 from vidcap.text.tokens import one_line
 
@@ -30,18 +30,18 @@ _STATUSES = {Unknown: 404, UsageError: 422, VideoError: 422, RequestValidationEr
 _MEDIA = {".mp4": "video/mp4", ".m4v": "video/mp4", ".mov": "video/mp4", ".webm": "video/webm", ".mkv": "video/webm"}
 
 
-def create_app(desk: Desk) -> FastAPI:
+def create_app(service: Service) -> FastAPI:
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(title="vidcap", version=__version__, docs_url=None, redoc_url=None)
     for kind in _STATUSES:
         app.add_exception_handler(kind, _explain)
-    app.include_router(_routes(desk))
+    app.include_router(_routes(service))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app
 
 
-def _routes(desk: Desk) -> APIRouter:
-    api, panel = APIRouter(), Panel(desk)
+def _routes(service: Service) -> APIRouter:
+    api, panel = APIRouter(), Rater(service)
     models, decoders = ThreadPoolExecutor(1), ThreadPoolExecutor(usable_cores())
 
     async def in_turn(work: Callable[..., T], *arguments: Any) -> T:
@@ -50,37 +50,37 @@ def _routes(desk: Desk) -> APIRouter:
     @api.post(UPLOADS, response_model=Description)
     async def caption(file: UploadFile, segments: Cutting = None, keep: bool = False, kind: Format = "json") -> Any:
         """Describe an uploaded video. With `keep`, it joins the library; otherwise it is deleted."""
-        return _as(kind, await in_turn(desk.receive, file.file, file.filename or "", parse_segments(segments), keep))
+        return _as(kind, await in_turn(service.receive, file.file, file.filename or "", parse_segments(segments), keep))
 
     @api.get("/api/search")
     async def search(
         q: Annotated[str, Query(max_length=2000)], top: Annotated[int, Query(ge=1, le=1000)] = 10
     ) -> list[Found]:
         """Rank the library's clips and segments. New videos are indexed first."""
-        return await in_turn(desk.search, q, top)
+        return await in_turn(service.search, q, top)
 
     @api.get("/api/videos")
     def videos(offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 24) -> Page:
         """List the library, by id."""
-        return desk.page(offset, limit)
+        return service.page(offset, limit)
 
     @api.get("/api/videos/{video}", response_model=Description)
     async def describe(video: str, segments: Cutting = None, keep: bool = False, kind: Format = "json") -> Any:
         """A library video's captions, with any corrections. With `keep`, it is cut this way from now on."""
-        found = await asyncio.to_thread(desk.video, video)
-        return _as(kind, await in_turn(desk.describe, found.clip, parse_segments(segments) or found.segments, keep))
+        found = await asyncio.to_thread(service.video, video)
+        return _as(kind, await in_turn(service.describe, found.clip, parse_segments(segments) or found.segments, keep))
 
     @api.get("/api/videos/{video}/file", response_class=FileResponse)
     def video_file(video: str) -> Response:
         """The video itself."""
-        if not (path := desk.video(video).clip.path).is_file():
+        if not (path := service.video(video).clip.path).is_file():
             raise Unknown("This clip is a folder of images. Ask for its stills.")
         return FileResponse(path, media_type=_MEDIA.get(path.suffix.lower(), "application/octet-stream"))
 
     @api.get("/api/videos/{video}/still", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
     async def video_still(video: str, at: Annotated[float | None, Query(ge=0, le=1e9)] = None) -> Response:
         """The frame at `at` seconds, or the middle one."""
-        jpeg = await asyncio.wrap_future(decoders.submit(lambda: still(desk.video(video).clip, at, desk.workdir)))
+        jpeg = await asyncio.wrap_future(decoders.submit(lambda: still(service.video(video).clip, at, service.workdir)))
         return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
 
     @api.get("/api/videos/{video}/runs")
@@ -91,7 +91,7 @@ def _routes(desk: Desk) -> APIRouter:
     @api.post("/api/corrections", status_code=201)
     def correct(correction: NewCorrection) -> Line:
         """Store a better caption, which `vidcap train` will use."""
-        return desk.correct(correction)
+        return service.correct(correction)
 
     @api.get("/api/ratings/next")
     async def ballot() -> Ballot:

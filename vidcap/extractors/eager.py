@@ -1,0 +1,77 @@
+"""Run a backbone with PyTorch: on GPUs, and on the CPU when it cannot be exported."""
+
+import copy
+import logging
+import queue
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+
+import numpy as np
+import torch
+from torch.fx.experimental.optimization import fuse
+
+from vidcap.errors import VidcapError
+from vidcap.extractors.network import Network
+
+log = logging.getLogger(__name__)
+
+# Small batches stay in a CPU's cache and run up to twice as fast as large ones.
+_BATCH_SIZES = {"cpu": 4, "mps": 32, "cuda": 64}
+_STREAMS = 2  # on each GPU: while one computes, the other copies
+
+
+class Eager:
+    def __init__(self, network: Network, devices: Sequence[torch.device]) -> None:
+        kind = devices[0].type
+        self.batch_size, self.on_cpu = _BATCH_SIZES[kind], kind == "cpu"
+        self._name = network.name
+        self._free: queue.SimpleQueue[tuple[Network, torch.cuda.Stream | None]] = queue.SimpleQueue()
+        network.body = _fold_batch_norms(network.body)
+        network.layout = torch.contiguous_format if kind == "mps" else torch.channels_last
+        for device in devices:
+            model = network if device is devices[-1] else copy.deepcopy(network)
+            model.to(device, memory_format=network.layout)  # type: ignore[call-overload]
+            if kind == "cuda":
+                torch.cuda.synchronize(device)  # the other streams must not start before the weights are there
+                for _ in range(_STREAMS):
+                    self._free.put((model, torch.cuda.Stream(device)))
+            else:
+                self._free.put((model, None))
+        self.lanes = self._free.qsize()
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        model, stream = lane = self._free.get()
+        try:
+            with torch.cuda.stream(stream) if stream else nullcontext():
+                return self._within_memory(model, pixels)
+        finally:
+            self._free.put(lane)
+
+    def _within_memory(self, model: Network, pixels: np.ndarray) -> np.ndarray:
+        while True:
+            size = self.batch_size
+            try:
+                return np.concatenate([_forward(model, pixels[at : at + size]) for at in range(0, len(pixels), size)])
+            except torch.OutOfMemoryError as error:
+                device = model.mean.device
+                if size == 1:
+                    raise VidcapError(f"{self._name} does not fit in {device}'s memory. Use `--device cpu`.") from error
+                self.batch_size = size // 2
+                log.warning("Out of memory on %s: going on in batches of %d.", device, self.batch_size)
+
+
+@torch.inference_mode()
+def _forward(model: Network, pixels: np.ndarray) -> np.ndarray:
+    cuda = model.mean.is_cuda
+    batch = torch.from_numpy(pixels)
+    batch = (batch.pin_memory() if cuda else batch).to(model.mean.device, non_blocking=cuda)
+    with torch.autocast("cuda", torch.float16, enabled=cuda):
+        return model(batch).float().cpu().numpy()
+
+
+def _fold_batch_norms(model: torch.nn.Module) -> torch.nn.Module:
+    """The same function with fewer passes over memory. A model that cannot be traced stays as it is."""
+    if any(type(module) is torch.nn.BatchNorm2d for module in model.modules()):
+        with suppress(Exception):
+            return fuse(model)
+    return model

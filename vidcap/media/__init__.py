@@ -1,0 +1,1 @@
+"""Read and write video. Needs no torch."""

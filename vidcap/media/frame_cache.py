@@ -1,0 +1,79 @@
+"""A clip's sampled frames, stored losslessly: a zip of PNG files and an index."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from vidcap.errors import DamagedEntry
+from vidcap.files import dump_record, parse_record, replacing, writing
+from vidcap.media.images import from_png, to_png
+from vidcap.media.sampling import Beat, Frame, Sampled
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Index:
+    decoder: str
+    times: list[float]
+    seconds: float = 0  # the video's length
+
+
+def write(path: Path, sampled: Sampled) -> None:
+    times: list[float] = []
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for frame in sampled.frames:
+            archive.writestr(_name(len(times)), to_png(frame.rgb))
+            times.append(frame.time)
+        archive.writestr("index.json", dump_record(Index(sampled.decoder, times, sampled.seconds), FORMAT))
+
+
+def is_sound(path: Path, beat: Beat = lambda: None) -> bool:
+    """Whether the entry exists and every frame passes its checksum."""
+    try:
+        for _ in _pngs(path):
+            beat()
+    except DamagedEntry:
+        return False
+    return True
+
+
+def read(path: Path) -> Sampled:
+    with _open(path) as (_, index):
+        frames = (Frame(time, from_png(png)) for time, png in _pngs(path))
+        return Sampled(index.decoder, frames, index.seconds or index.times[-1])
+
+
+def export(path: Path, folder: Path) -> None:
+    """Write the frames as `folder`/000000.png, ..., and drop higher numbers left by an earlier export."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        number = 0
+        for _, png in _pngs(path):
+            (folder / _name(number)).write_bytes(png)
+            number += 1
+        while (folder / _name(number)).exists():
+            (folder / _name(number)).unlink()
+            number += 1
+
+
+def _name(number: int) -> str:
+    return f"{number:06d}.png"
+
+
+def _pngs(path: Path) -> Iterator[tuple[float, bytes]]:
+    with _open(path) as (archive, index):
+        for number, time in enumerate(index.times):
+            yield time, archive.read(_name(number))
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[tuple[zipfile.ZipFile, Index]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive, parse_record(archive.read("index.json"), Index, FORMAT, path)
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedEntry(f"{path}: the cached frames cannot be read ({error}).") from error

@@ -1,0 +1,160 @@
+"""Stage 4: caption videos, whole or segment by segment."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from vidcap.configs.segments import Segments, parse_segments
+from vidcap.errors import UsageError, VidcapError, VideoError, some
+from vidcap.files import PathLike
+from vidcap.media.jobs import Done, Failed
+from vidcap.pipeline.captioning.describer import Describer
+from vidcap.pipeline.captioning.loading import Choice, choose
+from vidcap.pipeline.captioning.segments import cues
+from vidcap.pipeline.decoding import announce, settle
+from vidcap.pipeline.features.cluster import Cluster, warm
+from vidcap.pipeline.features.foreign import feature_files, is_feature_file, read_foreign
+from vidcap.text.formats import Caption
+from vidcap.workspace.catalogue import Clip, identify, remember_captioned
+from vidcap.workspace.discovery import Paths, as_paths, find_videos
+from vidcap.workspace.workdir import Workdir
+
+if TYPE_CHECKING:
+    from vidcap.pipeline.captioning.trained import TrainedDescriber
+
+log = logging.getLogger(__name__)
+_LONG = 60  # seconds
+
+
+@dataclass(frozen=True)
+class Captioned:
+    captions: list[Caption]  # each has id, path and caption, and start and end if it is a segment's
+    failed: dict[Path, str]  # the cause for each input that got none
+
+
+class Model:
+    """What `vidcap.load` returns."""
+
+    def __init__(self, choice: Choice) -> None:
+        self._choice, self._describer = choice, choice.describer
+        self.name = self._describer.name
+
+    def caption(self, path: PathLike, *, beam: int | None = None) -> str:
+        """One sentence for one video. Raises VidcapError if it cannot be read."""
+        result = self.caption_all(path, beam=beam)
+        for file, cause in result.failed.items():
+            raise VidcapError(f"{file}: {cause}")
+        if len(result.captions) > 1:
+            raise VidcapError(f"{path}: there are several clips here. Use `caption_all`.")
+        return result.captions[0].caption
+
+    def caption_all(
+        self, paths: Paths, *, beam: int | None = None, segments: str | float | None = None, ray: str | None = None
+    ) -> Captioned:
+        """Caption files and folders in batches. Bad files are skipped, and listed in the result.
+
+        `segments` is "shots" or a number of seconds. `ray` is a cluster's address.
+        """
+        failed: dict[Path, str] = {}
+        captions = list(self.stream(paths, failed, beam=beam, segments=segments, ray=ray))
+        return Captioned([row for row in captions if Path(row.path) not in failed], failed)
+
+    def stream(
+        self,
+        paths: Paths,
+        failed: dict[Path, str],
+        *,
+        beam: int | None = None,
+        segments: str | float | None = None,
+        ray: str | None = None,
+    ) -> Iterator[Caption]:
+        """As `caption_all`, but yields each segment's caption when it is ready, and puts causes into `failed`."""
+        describer, given, how = self._describer, as_paths(paths), parse_segments(segments)
+        if not describer.reads_video:
+            trained = cast("TrainedDescriber", describer)
+            if how or ray:
+                raise UsageError(f"{trained.checkpoint.path}: `--segments` and `--ray` need a model of raw video.")
+            yield from _caption_features(trained, given, beam, failed)
+            return
+        if not (clips := _clips(given, describer.workdir, failed)):
+            return  # and download nothing
+        if ray is not None:  # fill the cache, which is then read as usual
+            job = replace(self._choice), beam, how
+            failed |= settle(clips, Cluster(ray, self._choice.device).spread(_work, job, clips), "Captioning")
+            clips = [clip for clip in clips if clip.path not in failed]
+        yield from _captions(describer, clips, beam, how, failed)
+        remember_captioned([clip for clip in clips if clip.path not in failed], how, describer.workdir)
+
+
+def load(
+    model: PathLike | None = None,
+    *,
+    weights: PathLike | None = None,
+    fast: bool = False,
+    style: str | None = None,
+    prompt: str | None = None,
+    frames: int | None = None,
+    device: str = "auto",
+    workdir: PathLike | None = None,
+) -> Model:
+    """Load a run by name, a checkpoint file, or a pretrained model by hub id or folder.
+
+    The default is the latest run's best checkpoint, or if there is none, a small pretrained model.
+    For a trained model, `weights` is the backbone's local file, if that has moved, and `fast` is as in `extract`.
+    A pretrained one is steered by `style` ("short" or "detailed") and `prompt`, and is shown `frames` frames.
+    """
+    return Model(choose(model, Workdir.at(workdir), device, weights, fast, style=style, prompt=prompt, frames=frames))
+
+
+def _clips(paths: list[Path], workdir: Workdir, failed: dict[Path, str]) -> list[Clip]:
+    cause = "nothing says how these features were made, and a model understands only its own recipe. Pass the video."
+    refused = {path: cause for path in paths if is_feature_file(path)}
+    wanted = [path for path in paths if path not in refused]
+    videos, unfound = find_videos(wanted, workdir.root) if wanted or not paths else ([], {})
+    clips, unread = identify(videos, workdir)
+    failed |= announce(refused | unfound | unread)
+    return clips
+
+
+def _captions(
+    describer: Describer, clips: list[Clip], beam: int | None, segments: Segments | None, failed: dict[Path, str]
+) -> Iterator[Caption]:
+    if segments is None:
+        said, undecoded = describer.describe([clip.example for clip in clips], beam)
+        failed |= undecoded
+        if long := [clip.id for clip, each in said.items() if each.seconds > _LONG]:
+            log.info("One sentence says little about a long video (%s). Try `--segments shots`.", some(long, 3))
+        yield from (Caption(clip.id, clip.path, each.caption) for clip, each in said.items())
+        return
+    for clip in clips:
+        try:
+            for cue in cues(describer, clip, segments, beam):
+                yield Caption(clip.id, str(clip.path), cue.caption, cue.start, cue.end)
+        except VideoError as error:
+            failed |= announce({clip.path: str(error)})
+
+
+def _work(job: tuple[Choice, int | None, Segments | None], clips: list[Clip]) -> list[tuple[str, Done | Failed]]:
+    """A cluster's task."""
+    choice, beam, segments = job
+    failed: dict[Path, str] = {}
+    for _ in _captions(warm(choice).describer, clips, beam, segments, failed):
+        pass
+    return [(clip.digest, Failed(failed[clip.path]) if clip.path in failed else Done("")) for clip in clips]
+
+
+def _caption_features(
+    describer: "TrainedDescriber", paths: list[Path], beam: int | None, failed: dict[Path, str]
+) -> Iterator[Caption]:
+    checkpoint, workdir = describer.checkpoint, describer.workdir
+    if videos := [path for path in paths if not feature_files(path, workdir)]:
+        raise VidcapError(
+            f"{videos[0]}: {checkpoint.path} was trained on imported features of unknown recipe, so it cannot "
+            "read raw video. Pass features made the same way, as an HDF5, .npy or .npz file."
+        )
+    predictor, unread = describer.predictor(beam), dict[Path, str]()
+    for name, file, vectors in read_foreign(paths, None, checkpoint.description.feature_width, workdir, unread):
+        yield Caption(name, str(file), next(predictor.captions([vectors])))
+    failed |= announce(unread)

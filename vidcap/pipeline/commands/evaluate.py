@@ -1,0 +1,179 @@
+"""Stage 5: score a model on a split, or a file of predictions against a file of references."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vidcap.data.annotations.manifest import Annotation, merge
+from vidcap.data.annotations.pairing import pair
+from vidcap.data.annotations.rows import COCO_RESULTS, ReadOptions, Sheet
+from vidcap.data.examples import Example
+from vidcap.data.splits import SPLITS, split_named
+from vidcap.errors import UsageError, VidcapError, count, some, suggest
+from vidcap.files import PathLike, key_of, read_cached, write_record
+from vidcap.pipeline.captioning.loading import Choice, pretrained_name
+from vidcap.pipeline.corpus.caption_files import read_sheets, report_notes
+from vidcap.pipeline.corpus.gather import gather, split_sizes
+from vidcap.text.metrics import Scores, score
+from vidcap.text.tokens import words
+from vidcap.workspace.discovery import Paths, as_paths
+from vidcap.workspace.runs import Run, find_checkpoint
+from vidcap.workspace.workdir import Workdir
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores are times 100, as papers print them."""
+
+    bleu1: float
+    bleu2: float
+    bleu3: float
+    bleu4: float
+    meteor: float | None  # None without Java
+    rouge_l: float
+    cider: float
+    clips: int
+    split: str | None  # None if the references do not say
+    distinct: int  # how many different captions there are
+    copied: float | None  # the percentage that are training captions word for word; None if those are unknown
+    captions: dict[str, str] = field(repr=False)  # by clip id
+    per_clip: dict[str, dict[str, float]] = field(repr=False)
+
+
+def evaluate(
+    model: PathLike | None = None,
+    *,
+    split: str | None = None,
+    predictions: PathLike | None = None,
+    references: Paths = (),
+    beam: int | None = None,
+    fast: bool = False,
+    device: str = "auto",
+    video_column: str | None = None,
+    caption_column: str | None = None,
+    language: str | None = None,
+    encoding: str | None = None,
+    workdir: PathLike | None = None,
+) -> Evaluation:
+    """Score `predictions` against `references`, or else a model on a split (by default test, if there is one).
+
+    A run is scored against its own captions, unless `references` names others for the extracted clips.
+    """
+    folder, files = Workdir.at(workdir), as_paths(references)
+    options = ReadOptions(video_column, caption_column, language, encoding)
+    split = _known_split(split)
+    if predictions is None:
+        found = (model and pretrained_name(model)) or find_checkpoint(model, folder)
+        return _evaluate_model(Choice(found, folder, device, fast=fast), split, files, options, beam)
+    if model is not None or beam is not None or not files:
+        raise UsageError("`--predictions` needs `--references`, and takes neither `--model` nor `--beam`.")
+    said = read_sheets([Path(predictions)], ReadOptions(), folder)
+    report_notes(sheets := read_sheets(files, options, folder))
+    return _evaluate_files(said, Path(predictions), merge(sheets), split, folder)
+
+
+def _known_split(name: str | None) -> str | None:
+    if name is not None and split_named(name) is None:
+        raise UsageError(f"'{name}' is not a split. {suggest(name, SPLITS)}")
+    return name and split_named(name)
+
+
+def _evaluate_model(
+    choice: Choice, split: str | None, files: list[Path], options: ReadOptions, beam: int | None
+) -> Evaluation:
+    describer, workdir, path = choice.describer, choice.workdir, Path(choice.model)
+    run = Run(path.parent)
+    own = run.examples() if run.exists else None
+    if own is not None and not files:
+        examples = own
+        if models := run.record().labelled_by:
+            log.warning("This run's captions are model-labelled (%s). `--references` names others.", some(models))
+    else:
+        corpus = gather(files, options, workdir)
+        # References that give no splits are scored whole, unless a split is asked for.
+        whole = files and split is None and not any(example.split for example in corpus.examples)
+        examples = corpus.examples if whole else corpus.split(describer.data)
+    split, chosen = choose_split(examples, split, path)
+    training = [example for example in own or () if example.split == "train"]
+    if split != "train" and (seen := {e.digest for e in training} & {e.digest for e in chosen}):
+        log.warning("The model was trained on %s among these.", count(len(seen), "video"))
+    said, failed = describer.describe(chosen, beam)
+    if failed:
+        raise VidcapError(
+            f"{count(len(failed), 'video')} could not be captioned, and a score on the rest would mislead."
+        )
+    known = None if own is None else [text for example in training for text in example.captions]
+    return _summarise(
+        {e.id: each.caption for e, each in said.items()}, {e.id: e.captions for e in chosen}, split, known, workdir
+    )
+
+
+def choose_split(examples: Sequence[Example], wanted: str | None, source: Path) -> tuple[str | None, list[Example]]:
+    present = {example.split for example in examples}
+    split = _known_split(wanted) or next((name for name in reversed(SPLITS) if name in present), None)
+    if split not in present:
+        raise VidcapError(f"{source}: its data has no {split} clips ({split_sizes(examples)}). Pass another `--split`.")
+    if wanted is None and split in ("train", "val"):
+        log.warning("There are no test clips, so this is the %s split, which flatters the model.", split)
+    return split, [example for example in examples if example.split == split]
+
+
+def _evaluate_files(
+    sheets: list[Sheet], path: Path, truth: list[Annotation], split: str | None, workdir: Workdir
+) -> Evaluation:
+    said = merge(sheets)
+    if several := [clip.id for clip in said if len(clip.captions) > 1]:
+        raise VidcapError(f"{path}: more than one caption for {some(several)}. Are predictions and references swapped?")
+    pairs = pair(said, [clip for clip in truth if clip.captions], path, sheets[0].layout == COCO_RESULTS)
+    pairs = [(ours, theirs) for ours, theirs in pairs if split in (None, theirs.split)]
+    if not pairs:
+        raise VidcapError(f"{path}: none of its clips is in the references' {split} split.")
+    splits = {theirs.split for _, theirs in pairs}
+    scored = {theirs.id for _, theirs in pairs}
+    if skipped := [clip.id for clip in truth if clip.captions and clip.split in splits and clip.id not in scored]:
+        log.warning("Not scored: %s with references but no prediction: %s.", count(len(skipped), "clip"), some(skipped))
+    predictions = {theirs.id: "".join(ours.captions) for ours, theirs in pairs}
+    known = [text for clip in truth if clip.split == "train" for text in clip.captions] or None
+    references = {theirs.id: theirs.captions for _, theirs in pairs}
+    return _summarise(predictions, references, splits.pop() if len(splits) == 1 else None, known, workdir)
+
+
+def _summarise(
+    predictions: dict[str, str],
+    references: Mapping[str, Sequence[str]],
+    split: str | None,
+    training_captions: list[str] | None,
+    workdir: Workdir,
+) -> Evaluation:
+    scores = _scores(predictions, references, workdir)
+    for note in scores.notes:
+        log.warning("%s", note)
+    sentences = [tuple(words(text)) for text in predictions.values()]
+    copied = None
+    if training_captions is not None:
+        known = {tuple(words(text)) for text in set(training_captions)}
+        copied = 100 * sum(sentence in known for sentence in sentences) / len(sentences)
+    return Evaluation(
+        **scores.overall,  # type: ignore[arg-type]
+        clips=len(predictions),
+        split=split,
+        distinct=len(set(sentences)),
+        copied=copied,
+        captions=predictions,
+        per_clip=scores.per_clip,
+    )
+
+
+def _scores(predictions: dict[str, str], references: Mapping[str, Sequence[str]], workdir: Workdir) -> Scores:
+    """Cached, since METEOR is slow to start. Only in a working folder that exists, and only when complete."""
+    path = workdir.scores / f"{key_of(predictions, references, FORMAT)}.json"
+    scores = read_cached(path, Scores, FORMAT)
+    if scores is None:
+        scores = score(predictions, references)
+        if workdir.runs.exists() and scores.overall["meteor"] is not None:
+            write_record(path, scores, FORMAT)
+    return scores

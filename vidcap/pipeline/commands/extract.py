@@ -1,0 +1,118 @@
+"""Stage 2: frame features for every video, and the record of them that `train` starts from."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS, FAST_REUSE, Recipe, Sampling
+from vidcap.data.store import FeatureStore
+from vidcap.errors import UsageError, VidcapError
+from vidcap.files import PathLike, file_digest, key_of
+from vidcap.pipeline.decoding import Decoding, announce
+from vidcap.pipeline.features.cluster import placed
+from vidcap.pipeline.features.extractor import Extractor, lacking
+from vidcap.pipeline.report import Report, conclude
+from vidcap.workspace.catalogue import Clip, Entry, Library, identify, read_library, stamp_of, updating
+from vidcap.workspace.discovery import Paths, Video, absolute, as_paths, find_videos
+from vidcap.workspace.workdir import Workdir
+
+
+def extract(
+    paths: Paths,
+    *,
+    backbone: str | Sequence[str] = DEFAULT_BACKBONE,
+    weights: PathLike | None = None,
+    add: bool = False,
+    fps: float = DEFAULT_FPS,
+    max_frames: int | None = None,
+    fast: bool = False,
+    int8: bool = False,
+    decoder: str = "auto",
+    device: str = "auto",
+    workers: int | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
+    workdir: PathLike | None = None,
+) -> Report:
+    """Store a backbone's frame features for files and folders, skipping what is cached.
+
+    `train` fuses the features of several backbones, or with `add`, these and those of the latest `extract`.
+    `weights` is a local safetensors file for a timm backbone. `shard` "I/N" takes one of N parts, counted from 0,
+    and `ray` is a cluster's address. Bad files are skipped, and listed in the report.
+    """
+    folder, sampling, options = Workdir.at(workdir), Sampling(fps, max_frames), Decoding(decoder, workers)
+    sources = _sources([backbone] if isinstance(backbone, str) else list(backbone), weights)
+    index, parts = _shard(shard)
+    videos, unfound = find_videos(as_paths(paths), folder.root)
+    videos = [video for video in videos if int(key_of(video.id), 16) % parts == index]
+    clips, unread = identify(videos, folder)
+    failed = announce(unfound | unread)
+    attempted: list[Clip] = []
+    for number, (name, file) in enumerate(sources if clips else []):
+        wanted = Recipe(sampling, name, "", None, "int8" if int8 else "float32", FAST_REUSE if fast else 0.0)
+        # Working out a recipe takes torch and the weights, so the answer for these options is remembered.
+        request = key_of(wanted, _version(name, file), device, ray)
+        recipe = read_library(folder).recipes.get(request)
+        extractor = placed(Extractor(recipe or wanted, file, device, folder, options), ray)
+        good = [clip for clip in clips if clip.path not in failed]
+        missing = lacking(good, FeatureStore(folder.features, recipe), folder) if recipe else good
+        if recipe is None or (missing and extractor.recipe != recipe):
+            recipe = extractor.recipe
+            missing = lacking(good, FeatureStore(folder.features, recipe), folder)
+        with updating(folder) as library:
+            _register(library, videos, clips)
+            library.use(recipe, add or number > 0)
+            library.recipes[request] = recipe
+            if file:
+                library.weights_files[recipe.weights] = absolute(file)
+        FeatureStore(folder.features, recipe).label()
+        if missing:
+            failed |= extractor.compute(missing)
+            attempted += missing
+    return conclude(folder, clips, attempted, failed)
+
+
+def _sources(names: list[str], weights: PathLike | None) -> list[tuple[str, Path | None]]:
+    if not names or (weights is not None and len(names) > 1):
+        raise UsageError("Name at least one backbone, and only one with `--weights`. `--add` fuses another with it.")
+    return [_name_and_file(name, weights) for name in names]
+
+
+def _name_and_file(backbone: str, weights: PathLike | None) -> tuple[str, Path | None]:
+    """`--backbone resnet18.a1_in1k.safetensors` is short for the name and the file."""
+    if weights is None and backbone.endswith(".safetensors"):
+        backbone, weights = Path(backbone).stem, backbone
+    elif backbone.endswith((".pt", ".pth", ".bin")) or (weights is not None and "/" in backbone):
+        raise UsageError(f"{backbone}: give a timm name, and local weights as `--weights FILE.safetensors`.")
+    elif Path(backbone, "config.json").is_file():
+        backbone = absolute(Path(backbone))
+    if weights is not None and not Path(weights).is_file():
+        raise VidcapError(f"{weights}: there is no such weights file.")
+    return backbone.removeprefix("timm/"), None if weights is None else Path(weights).absolute()
+
+
+def _version(name: str, file: Path | None) -> object:
+    """Something that changes when local weights do."""
+    return file_digest(file) if file else [stamp_of(path) for path in sorted(Path(name).glob("*.*"))]
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text or "0/1")
+    if not found or int(found[1]) >= int(found[2]):
+        raise UsageError(f"'{text}' is not a shard. Four shards are 0/4, 1/4, 2/4 and 3/4.")
+    return int(found[1]), int(found[2])
+
+
+def _register(library: Library, videos: list[Video], clips: list[Clip]) -> None:
+    digests = {clip.path: clip.digest for clip in clips}
+    entries = {
+        absolute(video.path): Entry(video.id, absolute(video.root), digests[video.path])
+        for video in videos
+        if video.path in digests
+    }
+    # A video that moved leaves its old entry. One that was only deleted keeps it: its features still train.
+    present = set(digests.values())
+    for path, entry in list(library.clips.items()):
+        if path not in entries and entry.digest in present and library.state_of(path) == "gone":
+            del library.clips[path]
+    library.clips.update(entries)

@@ -1,0 +1,88 @@
+"""Have a pretrained model write training captions, into a file that people can correct."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from vidcap.configs.prompting import DEFAULT_VLM, Prompting
+from vidcap.data.annotations import read_sheet
+from vidcap.data.examples import Example
+from vidcap.errors import UsageError, VidcapError, count
+from vidcap.files import PathLike, append_bytes
+from vidcap.pipeline.captioning.loading import pretrained_name, prompting_of
+from vidcap.pipeline.captioning.vlm import VlmDescriber
+from vidcap.pipeline.decoding import announce
+from vidcap.pipeline.report import Report
+from vidcap.text.formats import csv_text
+from vidcap.workspace.catalogue import identify
+from vidcap.workspace.discovery import Paths, absolute, as_paths, find_videos
+from vidcap.workspace.workdir import Workdir
+
+log = logging.getLogger(__name__)
+FILE_NAME = "model-labelled.csv"
+_HEADER = ("video", "caption", "model_labelled_by")
+
+
+@dataclass(frozen=True)
+class Labelled(Report):
+    file: Path
+
+
+def label(
+    paths: Paths,
+    *,
+    output: PathLike | None = None,
+    per_clip: int = 5,
+    model: PathLike = DEFAULT_VLM,
+    style: str | None = None,
+    prompt: str | None = None,
+    frames: int | None = None,
+    device: str = "auto",
+    workdir: PathLike | None = None,
+) -> Labelled:
+    """Write up to `per_clip` different captions for each video, by default into model-labelled.csv beside them.
+
+    Rows are only ever added, for videos that have none, so corrections stay and an interrupted run goes on.
+    """
+    folder, name = Workdir.at(workdir), pretrained_name(model)
+    if name is None:
+        raise UsageError(f"'{model}' is neither a hub id nor a pretrained model's folder.")
+    if not 1 <= per_clip <= 100:
+        raise UsageError(f"per-clip must be between 1 and 100, not {per_clip}.")
+    describer = VlmDescriber(
+        name, prompting_of(style=style, prompt=prompt, frames=frames) or Prompting(), device, folder
+    )
+    videos, unfound = find_videos(as_paths(paths), folder.root)
+    clips, unread = identify(videos, folder)
+    failed = announce(unfound | unread)
+    roots = [absolute(video.root) for video in videos] or ["."]
+    file = Path(output or Path(os.path.commonpath(roots), FILE_NAME))
+    names = {clip: Path(os.path.relpath(clip.path, file.parent)).as_posix() for clip in clips}
+    known = _labelled_in(file)
+    todo = [Example(names[clip], str(clip.path), clip.digest) for clip in clips if names[clip] not in known]
+    if todo:
+        describer.introduce()
+        for example, captions, _ in describer.narrate(todo, failed, each=per_clip):
+            rows = [(example.id, caption, name) for caption in dict.fromkeys(captions) if caption]
+            append_bytes(file, csv_text(rows).encode(errors="surrogateescape"), csv_text([_HEADER]).encode())
+    done = [clip.id for clip in clips if names[clip] not in known and clip.path not in failed]
+    if done:
+        log.info("Model-labelled %s. Correct what is wrong, then run `extract` and `train`.", count(len(done), "clip"))
+    return Labelled(done, [clip.id for clip in clips if names[clip] in known], failed, file)
+
+
+def _labelled_in(file: Path) -> set[str]:
+    """Rows can be added only to a file that is still laid out as they are."""
+    if not file.exists() or not file.stat().st_size:
+        return set()
+    try:
+        header, *rows = file.read_text(encoding="utf-8-sig").strip().splitlines() or [""]
+    except UnicodeError:
+        header = ""
+    if header.replace('"', "") != ",".join(_HEADER):
+        raise VidcapError(
+            f"{file}: it is not UTF-8 with the columns {','.join(_HEADER)}, so rows cannot be added. "
+            "Save it that way, or name a new file with `-o`."
+        )
+    return {row.video for row in read_sheet(file).rows} if rows else set()

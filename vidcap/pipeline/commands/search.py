@@ -1,0 +1,138 @@
+"""Find clips and segments by what they show, among the videos that were extracted or captioned."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vidcap.configs.schema import MtleConfig
+from vidcap.data.index import FORMAT, Index, Row
+from vidcap.errors import UsageError, VidcapError, VideoError, count
+from vidcap.files import PathLike, key_of
+from vidcap.pipeline.captioning.describer import Describer
+from vidcap.pipeline.captioning.loading import choose
+from vidcap.pipeline.captioning.segments import cues
+from vidcap.pipeline.decoding import announce
+from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.feedback import corrections
+from vidcap.workspace.shelf import Shelved, shelf
+from vidcap.workspace.workdir import Workdir
+
+if TYPE_CHECKING:
+    from vidcap.pretrained.sentence_encoder import SentenceEncoder
+
+log = logging.getLogger(__name__)
+JOINT_SHARE = 0.8  # of a score, if the model has a joint space; the rest compares the query with the caption
+_ENCODER = MtleConfig.sentence_encoder
+_VIDEOS_AT_ONCE = 1000
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    path: str
+    start: float | None  # seconds; None for a whole clip
+    end: float | None
+    caption: str
+    score: float  # a cosine, so at most 1
+
+
+class Searcher:
+    """A row's vector is its caption's sentence embedding, then its joint embedding if the model has one."""
+
+    def __init__(self, describer: Describer) -> None:
+        self._describer, workdir = describer, describer.workdir
+        settings = describer.cache(None).relative_to(workdir.captions)
+        self.index = Index(workdir.index / settings.parent / key_of(settings.name, _ENCODER, FORMAT))
+        self._videos: dict[str, Clip] = {}  # by digest
+        self._live = np.zeros(0, int)  # the rows that are searched
+
+    def refresh(self, videos: list[Shelved]) -> dict[Path, str]:
+        """Search these videos from now on, indexing those that are new. Returns the cause for each that failed."""
+        self.index.catch_up()
+        distinct = {video.clip.digest: video for video in sorted(videos, key=lambda video: video.segments is not None)}
+        failed: dict[Path, str] = {}
+        if new := [video for digest, video in distinct.items() if (digest, video.segments) not in self.index.units]:
+            log.info("Indexing %s.", count(len(new), "video"))
+        for at in range(0, len(new), _VIDEOS_AT_ONCE):
+            self._add(new[at : at + _VIDEOS_AT_ONCE], failed)
+        units = (self.index.units.get((digest, video.segments), []) for digest, video in distinct.items())
+        self._live = np.array([number for unit in units for number in unit], int)
+        self._videos = {digest: video.clip for digest, video in distinct.items()}
+        self._correct()
+        return failed
+
+    def query(self, text: str, top: int, joint_share: float = JOINT_SHARE) -> list[Hit]:
+        if not text.strip() or top < 1:
+            raise UsageError("Give some words to search for, and ask for at least one result.")
+        if not len(self._live):
+            return []
+        (sentence,), joint = self._encoder([text]), self._describer.text_vector(text)
+        wanted = np.zeros(self.index.vectors.shape[1], np.float32)
+        wanted[: len(sentence)] = sentence
+        if joint is not None:
+            wanted = np.concatenate([(1 - joint_share) * sentence, joint_share * joint])
+        scores = np.einsum("nd,d->n", self.index.vectors, wanted)[self._live]  # BLAS's threads would fight torch's
+        best = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
+        hits = []
+        for place in sorted(best.tolist(), key=lambda place: (-scores[place], place)):
+            row = self.index.rows[self._live[place]]
+            clip = self._videos[row.digest]
+            hits.append(Hit(clip.id, str(clip.path), row.start, row.end, row.caption, round(float(scores[place]), 4)))
+        return hits
+
+    @cached_property
+    def _encoder(self) -> "SentenceEncoder":
+        from vidcap.devices import choose_device
+        from vidcap.pretrained.sentence_encoder import SentenceEncoder  # slow to import
+
+        return SentenceEncoder(_ENCODER, choose_device("cpu"))
+
+    def _add(self, videos: list[Shelved], failed: dict[Path, str]) -> None:
+        whole = [video.clip.example for video in videos if video.segments is None]
+        said, undecoded = self._describer.describe(whole)
+        failed |= undecoded
+        rows = [Row(example.digest, None, None, None, each.caption) for example, each in said.items()]
+        joint = self._describer.clip_vectors(list(said)) if said else None
+        vectors = [()] * len(rows) if joint is None else list(joint)
+        for video in videos:
+            try:
+                found = [] if video.segments is None else list(cues(self._describer, video.clip, video.segments, None))
+            except VideoError as error:
+                failed |= announce({video.clip.path: str(error)})
+                continue
+            rows += [Row(video.clip.digest, video.segments, cue.start, cue.end, cue.caption) for cue in found]
+            vectors += [cue.vector for cue in found]
+        if rows:
+            captions, places = np.unique([row.caption for row in rows], return_inverse=True)
+            self.index.add(rows, np.concatenate([self._encoder(captions.tolist())[places], np.array(vectors)], 1))
+
+    def _correct(self) -> None:
+        """In memory only: the files hold what the model said."""
+        corrected = corrections(self._describer.workdir)
+        for number in self._live.tolist() if corrected else []:
+            row = self.index.rows[number]
+            if (own := corrected.get((row.digest, row.start, row.end))) and own.caption != row.caption:
+                (sentence,) = self._encoder([own.caption])
+                self.index.rows[number] = replace(row, caption=own.caption)
+                self.index.vectors[number, : len(sentence)] = sentence
+
+
+def search(
+    query: str, *, top: int = 10, model: PathLike | None = None, device: str = "auto", workdir: PathLike | None = None
+) -> list[Hit]:
+    """The best matches among the videos given to `extract` or `caption`, best first. New videos are indexed first.
+
+    A video that was captioned with `segments` is searched segment by segment.
+    """
+    folder = Workdir.at(workdir)
+    if not query.strip():
+        raise UsageError("Give some words to search for.")
+    if not (videos := shelf(folder)):
+        raise VidcapError(f"{folder.root} knows no videos. Run `vidcap caption VIDEOS` first.")
+    searcher = Searcher(choose(model, folder, device).describer)
+    searcher.refresh(videos)
+    return searcher.query(query, top)

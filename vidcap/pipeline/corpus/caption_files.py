@@ -1,0 +1,103 @@
+"""Read the captions files that the user names, or find them beside the videos."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vidcap.data.annotations import ANNOTATION_EXTENSIONS, read_sheet
+from vidcap.data.annotations.manifest import merge
+from vidcap.data.annotations.rows import BadAnnotations, ReadOptions, Sheet
+from vidcap.data.matching import ClipIndex
+from vidcap.errors import VidcapError, some
+from vidcap.workspace.discovery import walk
+from vidcap.workspace.workdir import Workdir
+
+log = logging.getLogger(__name__)
+_USUAL_FOLDERS = (".", "annotations", "captions")
+_NOT_CAPTIONS = re.compile(r"(readme|licen[cs]e|notes|requirements|~\$).*", re.IGNORECASE)
+
+
+def read_sheets(paths: Sequence[Path], options: ReadOptions, workdir: Workdir) -> list[Sheet]:
+    """A folder stands for the captions files in it."""
+    sheets = []
+    for path in paths:
+        files = _candidates(walk(path, workdir.root, {})) if path.is_dir() else [path]
+        if not files:
+            raise VidcapError(f"{path}: this folder holds no captions files.")
+        sheets += [read_sheet(file, options) for file in files]
+    return sheets
+
+
+def report_notes(sheets: Sequence[Sheet]) -> None:
+    notes = [f"{sheet.path}: {note}." for sheet in sheets for note in sheet.notes]
+    for note in notes[:10]:
+        log.info("%s", note)
+    if len(notes) > 10:
+        log.info("And %d more such notes.", len(notes) - 10)
+
+
+def find_sheets(
+    roots: set[Path], folders: set[Path], index: ClipIndex, options: ReadOptions, needed: bool = True
+) -> list[Sheet]:
+    """The files that speak of these clips: in their `folders` or, for clips with none there, just above `roots`."""
+    inside = _files_in(folders | {root / name for root in roots for name in _USUAL_FOLDERS})
+    outside = sorted(set(_files_in({root.parent / name for root in roots for name in _USUAL_FOLDERS})) - set(inside))
+    problems: dict[Path, str] = {}
+    readable = {}
+    for path in inside + outside:
+        try:
+            readable[path] = read_sheet(path, options)
+        except BadAnnotations as error:
+            problems[path] = str(error)
+
+    mappings = [sheet for sheet in readable.values() if sheet.aliases]
+    chosen, captioned_by, outer = list(mappings), dict[str, Sheet](), set(outside)
+    for path, sheet in readable.items():
+        found = index.match(merge([sheet, *mappings])).found
+        clips = {clip.path for annotation, clip in found if annotation.captions}
+        rivals = {captioned_by[clip].path for clip in clips if clip in captioned_by} - {sheet.path}
+        if found and sheet.predictions:
+            problems[path] = f"{path}: it looks like a model's output. To train on it, name it with `--captions`."
+        elif rivals and path in outer and not rivals & outer:
+            log.info("Not using %s: these clips have captions in their own folder.", path)
+        elif rivals:
+            raise VidcapError(
+                f"{path} and {min(rivals)} both caption the same clips. Name one, or both, with `--captions`."
+            )
+        elif found:
+            chosen.append(sheet)
+            captioned_by |= dict.fromkeys(clips, sheet)
+
+    if needed and not captioned_by:
+        unrelated = [str(path) for path in readable if path not in problems]
+        reasons = [
+            *list(problems.values())[:5],
+            *([f"No caption of an extracted clip is in {some(unrelated)}."] if unrelated else []),
+        ]
+        raise VidcapError(
+            "\n".join([f"No captions were found in or beside {some(sorted(map(str, roots)))}.", *reasons])
+            + "\nPut a captions.csv with the columns video,caption there, "
+            + "name a file with `--captions`, or have `vidcap label` write one."
+        )
+    for path, problem in problems.items():
+        if path not in outer:
+            log.warning("Not using %s", problem)
+    return chosen
+
+
+def _files_in(folders: set[Path]) -> list[Path]:
+    files = []
+    for folder in sorted(folders):
+        with suppress(OSError):
+            files += _candidates(sorted(path for path in folder.iterdir() if not path.name.startswith(".")))
+    return files
+
+
+def _candidates(files: Iterable[Path]) -> list[Path]:
+    return [
+        file
+        for file in files
+        if (file.suffix.lower() in ANNOTATION_EXTENSIONS) and not _NOT_CAPTIONS.fullmatch(file.name) and file.is_file()
+    ]

@@ -1,0 +1,164 @@
+"""Join captions to extracted clips, and say what did not join."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vidcap.configs.recipe import Recipe
+from vidcap.configs.schema import DataConfig
+from vidcap.data.annotations.manifest import Annotation, leaks, merge
+from vidcap.data.annotations.rows import ReadOptions, Sheet
+from vidcap.data.examples import Example
+from vidcap.data.matching import ClipIndex
+from vidcap.data.names import clip_id
+from vidcap.data.splits import SPLITS, assign_splits
+from vidcap.data.store import FeatureStore
+from vidcap.errors import VidcapError, count, some
+from vidcap.files import file_digest
+from vidcap.pipeline.corpus.caption_files import find_sheets, read_sheets, report_notes
+from vidcap.pipeline.corpus.corrections import usable_corrections, with_corrections
+from vidcap.text.formats import span_suffix
+from vidcap.text.tokens import words
+from vidcap.workspace.catalogue import Library, read_library
+from vidcap.workspace.inventory import extracted_clips, latest_stores
+from vidcap.workspace.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    stores: list[FeatureStore]  # more than one are fused
+    examples: list[Example]  # sorted by id, with only the splits that the files give
+    files: list[str]
+    labelled_by: tuple[str, ...]  # the models that wrote some of the captions
+    weights_file: str | None  # the first backbone's, if it is local
+    corrections: list[Example]
+
+    @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        return tuple(store.recipe for store in self.stores)
+
+    def split(self, config: DataConfig) -> list[Example]:
+        fixed = {example.digest for example in self.examples if example.split or config.folds}
+        examples = assign_splits(self.examples, config)
+        examples = with_corrections(examples, self.corrections, fixed, replacing=bool(self.labelled_by))
+        if most := config.max_captions:
+            examples = [replace(e, captions=e.captions[:most]) if e.split == "train" else e for e in examples]
+        return examples
+
+
+def split_sizes(examples: Sequence[Example]) -> str:
+    sizes = Counter(example.split for example in examples)
+    return ", ".join(f"{sizes[split]:,} {split}" for split in SPLITS)
+
+
+def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> Corpus:
+    """The captioned clips of the latest `extract`. Without `captions`, the files are looked for beside the videos."""
+    library = read_library(workdir)
+    stores = latest_stores(library, workdir)
+    clips = extracted_clips(library, stores)
+    index = ClipIndex(clips)
+    options = replace(options, videos=frozenset(clip_id(Path(clip.path).name) for clip in clips))
+    corrected = usable_corrections(stores, workdir)
+    if captions:
+        sheets = read_sheets(captions, options, workdir)
+    elif stores[0].recipe.imported:
+        sheets = find_sheets({Path.cwd()}, set(), index, options)
+    else:
+        places = {(Path(library.clips[clip.path].root), Path(clip.path).parent) for clip in clips}
+        folders = {up for root, folder in places for up in (folder, *folder.parents) if up.is_relative_to(root)}
+        sheets = find_sheets({root for root, _ in places}, folders, index, options, needed=not corrected)
+    files = [str(sheet.path) for sheet in sheets]
+    report_notes(sheets)
+
+    examples = _within_videos(_join(sheets, index), stores[0])
+    if not examples and not corrected:
+        raise VidcapError(
+            f"{some(files)}: it captions none of the extracted clips, which are {some([c.id for c in clips])}."
+        )
+    log.info(
+        "Matched %s with %s from %s.",
+        count(len(examples), "clip"),
+        count(sum(len(e.captions) for e in examples), "caption"),
+        some(files, 3) or "no file",
+    )
+    used = {example.digest for example in examples + corrected}
+    if bare := [clip.id for clip in clips if clip.digest not in used]:
+        log.warning("No captions for %s: %s.", count(len(bare), "clip"), some(bare))
+    if models := _labelling_models(sheets, library):
+        log.warning("These captions are model-labelled (%s): scores against them show only likeness.", some(models))
+    examples.sort(key=lambda example: example.id)
+    return Corpus(stores, examples, files, models, library.weights_files.get(stores[0].recipe.weights), corrected)
+
+
+def _labelling_models(sheets: Sequence[Sheet], library: Library) -> tuple[str, ...]:
+    models = {model for sheet in sheets for model in sheet.labelled_by}
+    if library.model_written:
+        models |= {library.model_written.get(file_digest(sheet.path), "") for sheet in sheets if sheet.optional}
+    return tuple(sorted(models - {""}))
+
+
+def _join(sheets: Sequence[Sheet], index: ClipIndex) -> list[Example]:
+    matches = index.match(merge(sheets))
+    if missing := [annotation.id for annotation in matches.missing if annotation.captions]:
+        log.warning("Left out %s with captions but no features: %s.", count(len(missing), "clip"), some(missing))
+    if unclear := [annotation.video for annotation in matches.ambiguous if annotation.captions]:
+        log.warning(
+            "Left out %s that several videos fit: %s. Add the folder or the extension.",
+            count(len(unclear), "name"),
+            some(unclear),
+        )
+
+    joined: dict[Example, Annotation] = {}  # two spellings may have found one clip
+    for annotation, clip in matches.found:
+        span = span_suffix(annotation.start, annotation.end)
+        key = replace(clip, id=clip.id + span, start=annotation.start, end=annotation.end)
+        if (first := joined.setdefault(key, annotation)) is not annotation:
+            first.captions += annotation.captions
+            first.splits += [split for split in annotation.splits if split not in first.splits]
+    clashes, sources = leaks(list(joined.values()))
+    if clashes:
+        files = some([str(sheet.path) for sheet in sheets])
+        raise VidcapError(f"{files}: in more than one split: {some(clashes)}. Give each clip one split.")
+    if sources:
+        log.warning(
+            "Clips of one source video lie in different splits, for %s: %s.",
+            count(len(sources), "source"),
+            some(sources, 2),
+        )
+
+    uses = Counter(clip.id for clip in joined)
+    examples = [
+        replace(
+            clip,
+            id=clip.id if uses[clip.id] == 1 else clip.path + span_suffix(clip.start, clip.end),
+            captions=tuple(text for text in annotation.captions if words(text)),
+            split=annotation.split,
+            category=annotation.category,
+        )
+        for clip, annotation in joined.items()
+    ]
+    return [example for example in examples if example.captions]
+
+
+def _within_videos(examples: list[Example], store: FeatureStore) -> list[Example]:
+    """Drop segments that start after their video's end. One that only ends after it is fine."""
+    ends = {}
+    for digest in {example.digest for example in examples if example.start is not None}:
+        times = store.read(digest).times
+        if math.isnan(times[-1]):
+            raise VidcapError("Timed segments need frame times, which these features lack. Import them with `--fps`.")
+        step = float(times[-1] - times[-2]) if len(times) > 1 else float(times[0])
+        ends[digest] = times[-1] + max(step, 1 / store.recipe.sampling.fps) + 0.5
+    outside = {e.id for e in examples if e.start is not None and e.start > ends[e.digest]}
+    if outside:
+        log.warning(
+            "Left out %s past the end of the video: %s. Times are in seconds.",
+            count(len(outside), "segment"),
+            some(sorted(outside)),
+        )
+    return [example for example in examples if example.id not in outside]

@@ -1,0 +1,1 @@
+"""Get a recipe's features, stored or new."""

@@ -1,0 +1,1 @@
+"""Take a run to its last epoch."""

@@ -1,0 +1,1 @@
+"""Load and call other people's models, through transformers and the Hugging Face hub."""

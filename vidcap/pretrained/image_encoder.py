@@ -1,0 +1,65 @@
+"""A transformers image model as a backbone."""
+
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from transformers import AutoImageProcessor, AutoModel
+
+from vidcap.configs.recipe import Preprocessing
+from vidcap.errors import UsageError
+from vidcap.pretrained.hub import pretrained, whole_model
+
+
+class _Pooled(nn.Module):
+    """One vector an image: what CLIP and SigLIP compare with text, or else a summary of the last layer."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.aligned = hasattr(model, "vision_model")
+        self.tower = model.vision_model if self.aligned else model
+        if not self.aligned and getattr(model, "pooler", None) and any(True for _ in model.pooler.parameters()):
+            model.pooler = None  # a classifier's file has none, and random weights would change the recipe each time
+
+    def forward(self, images: Tensor) -> Tensor:
+        output = self.tower(pixel_values=images)
+        states = output.last_hidden_state
+        if self.aligned:
+            return output.pooler_output
+        return states.mean((2, 3)) if states.dim() == 4 else torch.cat([states[:, 0], states[:, 1:].mean(1)], -1)
+
+
+def load_image_model(name: str) -> tuple[nn.Module, Preprocessing]:
+    model = _Pooled(whole_model(AutoModel, name, dtype=torch.float32)).eval()
+    if model.tower.main_input_name != "pixel_values":
+        raise UsageError(f"{name} does not take images. Choose another backbone.")
+    preprocessing = _preprocessing(pretrained(AutoImageProcessor, name), name)
+    try:
+        with torch.inference_mode():
+            fits = model(torch.zeros(1, 3, *preprocessing.size)).dim() == 2
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+        fits = False
+    if not fits:
+        raise UsageError(f"{name} does not turn one image into one vector. Choose another backbone.")
+    return model, preprocessing
+
+
+def _preprocessing(processor: Any, name: str) -> Preprocessing:
+    """The processor's steps in timm's terms, which the decoding workers carry out."""
+    size, crop = dict(processor.size), processor.do_center_crop and dict(processor.crop_size)
+    short, height, width = (size.get(key) or 0 for key in ("shortest_edge", "height", "width"))
+    if crop and (short or height):
+        shape, mode = (crop["height"], crop["width"]), "center" if short else "squash"
+        share = crop["height"] / ((short or height) + 1e-6)  # so that dividing again does not round a pixel away
+    elif short and getattr(processor, "crop_pct", None):  # ConvNeXt's processor crops only small inputs
+        shape, (share, mode) = (short, short), (processor.crop_pct, "center") if short < 384 else (1.0, "squash")
+    elif height and width:
+        shape, share, mode = (height, width), 1.0, "squash"
+    else:
+        raise UsageError(f"{name} has no fixed input size. Choose another backbone.")
+    if not processor.do_rescale or abs(processor.rescale_factor * 255 - 1) > 1e-4:
+        raise UsageError(f"{name} scales its pixels in a way that vidcap does not know. Choose another backbone.")
+    mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0] * 3, [1] * 3)
+    interpolation = Image.Resampling(processor.resample).name.lower()
+    return Preprocessing(shape, share, mode, interpolation, tuple(map(float, mean)), tuple(map(float, std)))

@@ -1,0 +1,131 @@
+"""The served model and its library. Only one thread at a time calls the methods that use a model."""
+
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO
+
+from vidcap.configs.segments import Segments
+from vidcap.data.names import clip_id, has_video_extension
+from vidcap.errors import UsageError, VideoError
+from vidcap.files import replacing, stream_digest
+from vidcap.pipeline.captioning.describer import Describer
+from vidcap.pipeline.captioning.loading import Choice
+from vidcap.pipeline.captioning.segments import cached_cues, cues, length_of
+from vidcap.pipeline.commands.search import Searcher
+from vidcap.server.schemas import Card, Description, Found, Line, NewCorrection, Page
+from vidcap.text.tokens import one_line, words
+from vidcap.workspace import feedback
+from vidcap.workspace.catalogue import Clip, remember_captioned, stamp_of
+from vidcap.workspace.shelf import Shelved, shelf
+
+
+class Unknown(Exception):
+    """Something that was asked for is not there."""
+
+
+class Service:
+    def __init__(self, choice: Choice) -> None:
+        self.choice, self.describer, self.workdir = choice, choice.describer, choice.workdir
+        self.describer.warm_up()
+        self._searcher = Searcher(self.describer)
+        self._shelved: tuple[str | None, dict[str, Shelved]] = "", {}
+        self._searched: object = None  # the state of the library at the last search
+        self._digests: dict[str, str] = {}  # by path
+        self.length = lru_cache(maxsize=1024)(lambda clip: length_of(clip.path, self.workdir))
+
+    def videos(self) -> dict[str, Shelved]:
+        """By digest. Other commands may add to the library while this one runs."""
+        if (stamp := stamp_of(self.workdir.library)) != self._shelved[0]:
+            self._shelved = stamp, {video.clip.digest: video for video in shelf(self.workdir)}
+        return self._shelved[1]
+
+    def video(self, key: str) -> Shelved:
+        """A request names a digest and never a path, so nothing outside the library can be reached."""
+        if (video := self.videos().get(key)) is None or not video.clip.path.exists():
+            raise Unknown("The library has no such video.")
+        return video
+
+    def page(self, offset: int, limit: int) -> Page:
+        videos, corrected, cards = list(self.videos().values()), feedback.corrections(self.workdir), []
+        for video in videos[offset : offset + limit]:
+            own = corrected.get((video.clip.digest, None, None))
+            caption = own.caption if own else self._cached_caption(video)
+            cards.append(Card(id=one_line(video.clip.id), video=video.clip.digest, caption=caption))
+        return Page(model=one_line(self.describer.name), total=len(videos), videos=cards)
+
+    def _cached_caption(self, video: Shelved) -> str | None:
+        """Of the whole video, or else of its first segment."""
+        if said := self.describer.cached([video.clip.example], None):
+            return said[video.clip.example].caption
+        timed = cached_cues(self.describer, video.clip, video.segments, None) if video.segments else None
+        return timed[0].caption if timed else None
+
+    def describe(self, clip: Clip, segments: Segments | None, keep: bool) -> Description:
+        if segments is None:
+            lines, seconds = [Line(caption=caption_by(self.describer, clip))], self.length(clip)
+        else:
+            found = list(cues(self.describer, clip, segments, None))
+            lines, seconds = [Line(caption=c.caption, start=c.start, end=c.end) for c in found], found[-1].end
+        if keep:
+            remember_captioned([clip], segments, self.workdir)
+        corrected = feedback.corrections(self.workdir)
+        for line in lines:
+            if own := corrected.get((clip.digest, line.start, line.end)):
+                line.caption, line.corrected = own.caption, True
+        name = one_line(self.describer.name)
+        return Description(id=one_line(clip.id), video=clip.digest, model=name, seconds=seconds, captions=lines)
+
+    def receive(self, file: BinaryIO, name: str, segments: Segments | None, keep: bool) -> Description:
+        """Describe an upload, and with `keep`, add it to the library."""
+        digest = stream_digest(file)
+        name = re.sub(r"[/\\]", "_", one_line(name)).lstrip(". ").encode()[-200:].decode(errors="ignore") or "video"
+        path = self.workdir.uploads / digest / (name if has_video_extension(name) else f"{name}.mp4")
+        if (known := self.videos().get(digest)) and known.clip.path.exists():
+            path = known.clip.path
+        clip, fresh, kept = Clip(clip_id(name), path, digest), not path.exists(), False
+        try:
+            if fresh:
+                with replacing(path) as temporary, temporary.open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+            description, kept = self.describe(clip, segments, keep), keep
+            return description
+        except VideoError as error:
+            raise VideoError(f"{name}: {error}") from error
+        finally:
+            if fresh and not kept:
+                with suppress(OSError):
+                    path.unlink(missing_ok=True)
+                    path.parent.rmdir()
+
+    def search(self, text: str, top: int) -> list[Found]:
+        videos = self.videos()
+        if (state := (self._shelved[0], stamp_of(self.workdir.corrections))) != self._searched:
+            self._searcher.refresh(list(videos.values()))
+            self._searched, self._digests = state, {str(video.clip.path): key for key, video in videos.items()}
+        return [
+            Found(**vars(replace(hit, id=one_line(hit.id), path=one_line(hit.path))), video=self._digests[hit.path])
+            for hit in self._searcher.query(text, top)
+        ]
+
+    def correct(self, new: NewCorrection) -> Line:
+        clip, caption = self.video(new.video).clip, one_line(new.caption)
+        if not words(caption):
+            raise UsageError("A caption needs at least one word.")
+        if (new.start, new.end) != (None, None) and (
+            new.start is None or new.end is None or not new.start < min(new.end, self.length(clip))
+        ):
+            raise UsageError("A segment needs a start within the video, and an end after it.")
+        correction = feedback.Correction(clip.id, str(clip.path), clip.digest, new.start, new.end, caption)
+        feedback.record(correction, self.workdir)
+        return Line(caption=caption, start=new.start, end=new.end, corrected=True)
+
+
+def caption_by(describer: Describer, clip: Clip) -> str:
+    said, failed = describer.describe([clip.example])
+    if failed:
+        raise VideoError(failed[Path(clip.path)])
+    return said[clip.example].caption

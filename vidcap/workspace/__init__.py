@@ -1,0 +1,1 @@
+"""What the working folder holds. Needs no torch."""
