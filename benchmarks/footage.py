@@ -31,10 +31,9 @@ from vidcap.media.video import sample_video
 from vidcap.pipeline.captioning.loading import choose
 from vidcap.pipeline.captioning.segments import Watch
 from vidcap.pipeline.commands.search import JOINT_SHARE, Searcher
-from vidcap.workspace.catalogue import Clip, identify
+from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.discovery import Video
 from vidcap.workspace.runs import find_checkpoint
-from vidcap.workspace.shelf import Shelved
 from vidcap.workspace.workdir import Workdir
 
 
@@ -69,8 +68,8 @@ def cuts(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 def recall(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     workdir, paths = Workdir.at(None), subset.clips(options.split)
     searcher = Searcher(choose(None, workdir).describer)
-    clips = identify([Video(path.stem, path, path.parent) for path in paths], workdir)[0]
-    searcher.refresh([Shelved(clip, None) for clip in clips])
+    clips = Catalogue(workdir).identify([Video(path.stem, path, path.parent) for path in paths])[0]
+    searcher.refresh([Entry(clip, None) for clip in clips])
     queries = [(clip.id, text) for clip in clips for text in subset.references[clip.id][: options.queries]]
     for share in (0, 0.2, 0.4, 0.6, 0.8, 1) if options.split == "validate" else (JOINT_SHARE,):
         ranked = [[hit.id == name for hit in searcher.query(text, 10, share)] for name, text in queries]
@@ -82,7 +81,7 @@ def query(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     searcher = Searcher(choose(find_checkpoint(None, Workdir.at(None)), Workdir(folder)).describer)
     rows = [Row(str(video), 8.0, 8 * n, 8 * n + 8, "generated") for video in range(1000) for n in range(100)]
     searcher.index.add(rows, np.random.default_rng(0).standard_normal((len(rows), 384 + 512), np.float32))
-    searcher.refresh([Shelved(Clip(str(video), Path(), str(video)), 8.0) for video in range(1000)])
+    searcher.refresh([Entry(Clip(str(video), Path(), str(video)), 8.0) for video in range(1000)])
     times = []
     for texts in list(subset.references.values())[:51]:
         started = time.perf_counter()

@@ -2,8 +2,8 @@
 
 import dataclasses
 import errno
-import fcntl
 import hashlib
+import itertools
 import json
 import os
 import uuid
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
+from filelock import FileLock
 
 from vidcap.errors import VidcapError
 
@@ -40,7 +41,7 @@ def replacing(path: Path) -> Iterator[Path]:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield temporary
-            with temporary.open("rb") as file:
+            with temporary.open("r+b") as file:  # Windows flushes only a file that is open for writing
                 os.fsync(file.fileno())
             temporary.replace(path)
     finally:
@@ -53,21 +54,35 @@ def write_bytes(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
-def append_bytes(path: Path, lines: bytes, header: bytes = b"") -> None:
-    """Add whole lines to a file, durably. A new file starts with `header`. If the write fails, none of it stays."""
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait to be the only writer of `path`. The operating system frees the lock when its holder dies."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a+b", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            size = file.seek(0, os.SEEK_END)
-            opening = header if not size else b"" if os.pread(file.fileno(), 1, size - 1) == b"\n" else b"\n"
-            try:
-                if file.write(opening + lines) < len(opening + lines):
-                    raise OSError(errno.ENOSPC, "")
-                os.fsync(file.fileno())
-            except OSError:
-                file.truncate(size)
-                raise
+        with FileLock(path.with_name(f".{path.name}.lock")):
+            yield
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a file to the first of name.1.bak, name.2.bak, ... that is free, and return that."""
+    names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+    with writing(path):
+        return path.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+def append_bytes(path: Path, lines: bytes, header: bytes = b"") -> None:
+    """Add whole lines to a file, durably. A new file starts with `header`. If the write fails, none of it stays."""
+    with locked(path), path.open("a+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - 1))
+        opening = header if not size else b"" if file.read(1) == b"\n" else b"\n"
+        try:
+            if file.write(opening + lines) < len(opening + lines):
+                raise OSError(errno.ENOSPC, "")
+            os.fsync(file.fileno())
+        except OSError:
+            file.truncate(size)
+            raise
 
 
 def _fields(record: Any) -> dict[str, Any]:

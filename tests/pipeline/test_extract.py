@@ -42,7 +42,7 @@ def test_the_cache_follows_content_and_recipe(monkeypatch):
     a, b = noise_video(Path("videos/a.mp4"), 1), noise_video(Path("videos/b.mp4"), 2)
     assert extract().done == ["a", "b"]
     with monkeypatch.context() as patch:
-        patch.setattr("vidcap.workspace.catalogue.file_digest", lambda path: pytest.fail(f"{path} was read"))
+        patch.setattr("vidcap.workspace.catalogue.digest_of", lambda path: pytest.fail(f"{path} was read"))
         patch.setattr(
             "vidcap.pipeline.features.extractor.load_backbone", lambda *_: pytest.fail("the backbone was loaded")
         )
@@ -66,7 +66,7 @@ def test_a_damaged_entry_is_rebuilt(damage, work):
     np.testing.assert_equal(stored(work), before)
 
 
-@pytest.mark.parametrize("record", ["library.json", "features/*/recipe.json"])
+@pytest.mark.parametrize("record", ["catalogue.sqlite", "features/*/recipe.json"])
 def test_a_damaged_record_is_rebuilt_without_losing_features(record, work, cli):
     extract(noise_video(Path("a.mp4")))
     next(work.glob(record)).write_text("{")

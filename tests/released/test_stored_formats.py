@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import vidcap
-from tests.support import BACKBONE, FIXTURES
+from tests.support import BACKBONE, FIXTURES, relocate
 
 pytestmark = pytest.mark.parametrize("version", sorted(path.name for path in FIXTURES.glob("format-*")))
 TRUTH = {"a": "a dog runs", "b": "two cats sleep"}
@@ -18,8 +18,7 @@ TRUTH = {"a": "a dog runs", "b": "two cats sleep"}
 @pytest.fixture(autouse=True)
 def _stored(version, tmp_path):
     shutil.copytree(FIXTURES / version, tmp_path, dirs_exist_ok=True)
-    for record in tmp_path.glob("work/**/*.json"):
-        record.write_text(record.read_text().replace("/fixture", str(tmp_path)))
+    relocate(tmp_path / "work", "/fixture", tmp_path)
 
 
 def test_frames_and_features_are_still_hits(cli):

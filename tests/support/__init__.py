@@ -1,8 +1,10 @@
 """Helpers for the tests. All clips, features and captions made here are generated."""
 
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,6 +30,7 @@ TINY = {
     "data.max_words": 12,
 }
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
+_TABLES_OF_PATHS = ("extracted", "captioned", "failures", "weights_files", "digests")
 ANIMALS = ("dog", "cat", "horse", "bird")
 ACTIONS = ("runs", "sleeps", "eats")
 
@@ -65,10 +68,20 @@ def joined(path, videos):
 def private_copy(root, folder):
     """Of a folder that holds videos and a working folder."""
     shutil.copytree(root, folder, dirs_exist_ok=True)
-    for record in (folder / "work").rglob("*.json"):
-        record.write_text(record.read_text().replace(str(root), str(folder)))
+    relocate(folder / "work", root, folder)
     for path in (folder / "work" / "runs").glob("*/run.json"):
         path.touch()
+
+
+def relocate(work, old, new):
+    """Make a copied working folder speak of the copied videos."""
+    for record in work.rglob("*.json"):
+        record.write_text(record.read_text().replace(str(old), str(new)))
+    if (work / "catalogue.sqlite").exists():
+        with closing(sqlite3.connect(work / "catalogue.sqlite")) as catalogue, catalogue:
+            for table, column in [("extracted", "root")] + [(table, "path") for table in _TABLES_OF_PATHS]:
+                moved = f"CAST(replace({column}, ?, ?) AS BLOB)"
+                catalogue.execute(f"UPDATE {table} SET {column} = {moved}", (str(old), str(new)))
 
 
 def zoo(folder, clips=48, splits=True):

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -110,18 +109,17 @@ def _write_sidecars(
     rows: Iterable["Caption"], kind: str, targets: dict[Path, Path], failed: dict[Path, str], model: str
 ) -> None:
     from vidcap.errors import VidcapError
-    from vidcap.pipeline.captioning.sidecars import Sidecars
+    from vidcap.pipeline.captioning.sidecars import write_sidecar
     from vidcap.pipeline.decoding import announce
 
-    with closing(Sidecars(model, options.workdir())) as sidecars:
-        for video, own in groupby(rows, lambda row: Path(row.path)):
-            text = "".join(_formatted(own, kind, (video,)))
-            try:
-                if video not in failed:
-                    sidecars.write(targets[video], text)
-                    say(targets[video])
-            except VidcapError as error:
-                failed |= announce({video: str(error)})
+    for video, own in groupby(rows, lambda row: Path(row.path)):
+        text = "".join(_formatted(own, kind, (video,)))
+        try:
+            if video not in failed:
+                write_sidecar(targets[video], text, model, options.workdir())
+                say(targets[video])
+        except VidcapError as error:
+            failed |= announce({video: str(error)})
 
 
 @click.command()

@@ -13,7 +13,8 @@ from vidcap.errors import UsageError, suggest
 from vidcap.media.cores import usable_cores
 from vidcap.media.jobs import Done, Event, Failed, Form, Job
 from vidcap.media.pool import run_jobs
-from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.catalogue import Catalogue, Clip
+from vidcap.workspace.discovery import Video
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,12 @@ def announce(failed: dict[Path, str]) -> dict[Path, str]:
     for path, cause in failed.items():
         log.error("%s: %s", path, cause)
     return failed
+
+
+def identify(videos: list[Video], unfound: dict[Path, str], workdir: Workdir) -> tuple[list[Clip], dict[Path, str]]:
+    """The clips for what `find_videos` returned, and the cause for each path that gave none, which is announced."""
+    clips, unread = Catalogue(workdir).identify(videos)
+    return clips, announce(unfound | unread)
 
 
 def stream_frames(

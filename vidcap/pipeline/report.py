@@ -1,11 +1,9 @@
 """What a stage did with its videos."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from vidcap.workspace.catalogue import Clip, updating
-from vidcap.workspace.discovery import absolute
+from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.workdir import Workdir
 
 
@@ -21,11 +19,7 @@ class Report:
 
 def conclude(workdir: Workdir, clips: list[Clip], attempted: list[Clip], failed: dict[Path, str]) -> Report:
     """Sum up a stage, and remember its failures for `status`."""
-    with updating(workdir) as library:
-        for clip in clips:
-            library.failures.pop(absolute(clip.path), None)
-        files = {clip.path for clip in clips}  # a folder that was empty once is no lasting failure
-        library.failures.update({absolute(p): cause for p, cause in failed.items() if p in files or os.path.isfile(p)})  # noqa: PTH113
+    Catalogue(workdir).set_failures(clips, failed)
     fresh = {clip.digest for clip in attempted}
     good = [clip for clip in clips if clip.path not in failed]
     return Report(

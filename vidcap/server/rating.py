@@ -11,13 +11,13 @@ from pathlib import Path
 from vidcap.data.examples import Example
 from vidcap.errors import VidcapError
 from vidcap.files import key_of
+from vidcap.media.identity import stamp_of
 from vidcap.pipeline.captioning.describer import Describer
 from vidcap.pipeline.captioning.loading import Choice
 from vidcap.server.schemas import Ballot, RunCaption, SideBySide, Vote
 from vidcap.server.service import Service, Unknown, caption_by
 from vidcap.text.tokens import one_line
 from vidcap.workspace import feedback
-from vidcap.workspace.catalogue import stamp_of
 from vidcap.workspace.runs import Run, all_runs
 
 log = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ from vidcap.configs.segments import Segments
 from vidcap.data.names import clip_id, has_video_extension
 from vidcap.errors import UsageError, VideoError
 from vidcap.files import replacing, stream_digest
+from vidcap.media.identity import stamp_of
 from vidcap.pipeline.captioning.describer import Describer
 from vidcap.pipeline.captioning.loading import Choice
 from vidcap.pipeline.captioning.segments import cached_cues, cues, length_of
@@ -19,8 +20,7 @@ from vidcap.pipeline.commands.search import Searcher
 from vidcap.server.schemas import Card, Description, Found, Line, NewCorrection, Page
 from vidcap.text.tokens import one_line, words
 from vidcap.workspace import feedback
-from vidcap.workspace.catalogue import Clip, remember_captioned, stamp_of
-from vidcap.workspace.shelf import Shelved, shelf
+from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 
 
 class Unknown(Exception):
@@ -32,22 +32,23 @@ class Service:
         self.choice, self.describer, self.workdir = choice, choice.describer, choice.workdir
         self.describer.warm_up()
         self._searcher = Searcher(self.describer)
-        self._shelved: tuple[str | None, dict[str, Shelved]] = "", {}
+        self._catalogue = Catalogue(self.workdir)
+        self._listed: tuple[int | None, dict[str, Entry]] = None, {}
         self._searched: object = None  # the state of the library at the last search
         self._digests: dict[str, str] = {}  # by path
         self.length = lru_cache(maxsize=1024)(lambda clip: length_of(clip.path, self.workdir))
 
-    def videos(self) -> dict[str, Shelved]:
+    def videos(self) -> dict[str, Entry]:
         """By digest. Other commands may add to the library while this one runs."""
-        if (stamp := stamp_of(self.workdir.library)) != self._shelved[0]:
-            self._shelved = stamp, {video.clip.digest: video for video in shelf(self.workdir)}
-        return self._shelved[1]
+        if (revision := self._catalogue.revision()) != self._listed[0]:
+            self._listed = revision, {video.clip.digest: video for video in self._catalogue.library()}
+        return self._listed[1]
 
-    def video(self, key: str) -> Shelved:
+    def video(self, key: str) -> Entry:
         """A request names a digest and never a path, so nothing outside the library can be reached."""
-        if (video := self.videos().get(key)) is None or not video.clip.path.exists():
+        if not (found := key and self._catalogue.library(key)):
             raise Unknown("The library has no such video.")
-        return video
+        return found[-1]
 
     def page(self, offset: int, limit: int) -> Page:
         videos, corrected, cards = list(self.videos().values()), feedback.corrections(self.workdir), []
@@ -57,7 +58,7 @@ class Service:
             cards.append(Card(id=one_line(video.clip.id), video=video.clip.digest, caption=caption))
         return Page(model=one_line(self.describer.name), total=len(videos), videos=cards)
 
-    def _cached_caption(self, video: Shelved) -> str | None:
+    def _cached_caption(self, video: Entry) -> str | None:
         """Of the whole video, or else of its first segment."""
         if said := self.describer.cached([video.clip.example], None):
             return said[video.clip.example].caption
@@ -71,7 +72,7 @@ class Service:
             found = list(cues(self.describer, clip, segments, None))
             lines, seconds = [Line(caption=c.caption, start=c.start, end=c.end) for c in found], found[-1].end
         if keep:
-            remember_captioned([clip], segments, self.workdir)
+            self._catalogue.add_captioned([clip], segments)
         corrected = feedback.corrections(self.workdir)
         for line in lines:
             if own := corrected.get((clip.digest, line.start, line.end)):
@@ -84,8 +85,8 @@ class Service:
         digest = stream_digest(file)
         name = re.sub(r"[/\\]", "_", one_line(name)).lstrip(". ").encode()[-200:].decode(errors="ignore") or "video"
         path = self.workdir.uploads / digest / (name if has_video_extension(name) else f"{name}.mp4")
-        if (known := self.videos().get(digest)) and known.clip.path.exists():
-            path = known.clip.path
+        if known := self._catalogue.library(digest):
+            path = known[-1].clip.path
         clip, fresh, kept = Clip(clip_id(name), path, digest), not path.exists(), False
         try:
             if fresh:
@@ -103,7 +104,7 @@ class Service:
 
     def search(self, text: str, top: int) -> list[Found]:
         videos = self.videos()
-        if (state := (self._shelved[0], stamp_of(self.workdir.corrections))) != self._searched:
+        if (state := (self._listed[0], stamp_of(self.workdir.corrections))) != self._searched:
             self._searcher.refresh(list(videos.values()))
             self._searched, self._digests = state, {str(video.clip.path): key for key, video in videos.items()}
         return [

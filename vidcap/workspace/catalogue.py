@@ -1,24 +1,23 @@
-"""The working folder's memory of videos: their ids, their content digests and what went wrong with them."""
+"""The working folder's memory of videos: their ids, their digests, and what was done with them."""
 
-import logging
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from vidcap.configs.recipe import Recipe
+from vidcap.configs.segments import Segments
 from vidcap.console import progress
 from vidcap.data.examples import Example
-from vidcap.files import bytes_digest, file_digest, key_of, parse_record, write_record, writing
-from vidcap.media.sequence import numbered_images
-from vidcap.workspace.discovery import Video, absolute
+from vidcap.errors import VidcapError
+from vidcap.files import dump_record, parse_record
+from vidcap.media.identity import digest_of, stamp_of
+from vidcap.workspace.database import Change, Database
+from vidcap.workspace.discovery import Video
+from vidcap.workspace.migration import first_rows
+from vidcap.workspace.tables import FORMAT, SCHEMA, put
 from vidcap.workspace.workdir import Workdir
-
-log = logging.getLogger(__name__)
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -35,126 +34,177 @@ class Clip:
 
 @dataclass(frozen=True)
 class Entry:
-    id: str
-    root: str  # the folder that was extracted
-    digest: str
+    """A video of the library: one that was given to `extract` or `caption`, and is still there."""
+
+    clip: Clip  # as the file is now
+    segments: Segments | None  # how it was last cut
 
 
-@dataclass(frozen=True)
-class Seen:
-    id: str
-    digest: str
-    segments: str | float | None  # how it was last cut, if it ever was
+class Catalogue:
+    """A call about some videos costs the same however many others there are."""
 
+    def __init__(self, workdir: Workdir) -> None:
+        self._database = Database(workdir.catalogue, FORMAT, SCHEMA, lambda: first_rows(workdir))
+        self._stored, self._full = workdir.stored_path, workdir.full_path
 
-@dataclass
-class Library:
-    """All paths are absolute."""
+    def _write(self, *changes: Change) -> None:
+        if any(rows for _, rows in changes):
+            self._database.write(*changes, ("UPDATE revision SET value = random()", [()]))
 
-    clips: dict[str, Entry] = field(default_factory=dict)  # the videos given to `extract`
-    recipe: Recipe | None = None  # of the latest `extract` or import, which is what `train` uses
-    fused: list[Recipe] = field(default_factory=list)  # further features, which `train` joins to those
-    imports: dict[str, dict[str, str]] = field(default_factory=dict)  # a store's key -> clip id -> digest
-    captioned: dict[str, Seen] = field(default_factory=dict)  # the videos given to `caption`
-    model_written: dict[str, str] = field(default_factory=dict)  # a sidecar's digest -> the model that wrote it
-    failures: dict[str, str] = field(default_factory=dict)
-    weights_files: dict[str, str] = field(default_factory=dict)  # digest of local weights -> their file
-    # The rest only saves time.
-    digests: dict[str, tuple[str, str]] = field(default_factory=dict)  # path -> stamp, digest
-    verified: dict[str, str] = field(default_factory=dict)  # feature file -> its stamp when last read whole
-    recipes: dict[str, Recipe] = field(default_factory=dict)  # key of `extract`'s options -> their recipe
+    def revision(self) -> int:
+        """Changes with every write, by any command."""
+        return self._database.rows("SELECT value FROM revision")[0][0]
+
+    # Digests
+
+    def identify(self, videos: list[Video]) -> tuple[list[Clip], dict[Path, str]]:
+        """Each readable video with its digest, and the cause for each of the others."""
+        digests, failed = self.digests(video.path for video in videos)
+        return [Clip(video.id, video.path, digests[video.path]) for video in videos if video.path in digests], failed
+
+    def digests(self, paths: Iterable[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
+        """The digests, and the causes. A file is read only if it was touched since it was last read."""
+        stamps = {path: stamp_of(path) for path in paths}
+        digests = {path: digest for path, (stamp, digest) in self.last_read(stamps).items() if stamp == stamps[path]}
+        touched, failed = [path for path in stamps if path not in digests], {}
+        try:
+            with progress("Reading", len(touched), "files") as advance:
+                for path in touched:
+                    try:
+                        digests[path] = digest_of(path)
+                    except OSError as error:
+                        failed[path] = f"{error.strerror}."
+                    advance(1)
+        finally:
+            with suppress(VidcapError):  # this only saves time, so a folder that is read-only may do without
+                self._write(put("digests", ((self._stored(p), stamps[p], digests[p]) for p in touched if p in digests)))
+        return digests, failed
+
+    def last_read(self, paths: Iterable[Path]) -> dict[Path, tuple[str, str]]:
+        """The stamp and the digest that each file had then."""
+        keys = {path: self._stored(path) for path in paths}
+        found = self._database.lookup("SELECT stamp, digest FROM digests WHERE path = ?", keys.values())
+        return {path: found[key][0] for path, key in keys.items() if key in found}
+
+    def known_paths(self) -> list[Path]:
+        """Every video that any command has read or kept."""
+        rows = self._database.rows("SELECT path FROM digests UNION SELECT path FROM captioned")
+        return [self._full(path) for (path,) in rows]
+
+    # The library
+
+    def add_extracted(self, videos: list[Video], clips: list[Clip]) -> None:
+        """A video that moved leaves its old entry. One that was only deleted keeps it: its features still train."""
+        roots = {video.path: self._stored(video.root) for video in videos}
+        twins = self._database.lookup("SELECT path FROM extracted WHERE digest = ?", {clip.digest for clip in clips})
+        moved = [row for rows in twins.values() for row in rows if stamp_of(self._full(row[0])) is None]
+        self._write(
+            ("DELETE FROM extracted WHERE path = ?", moved),
+            put("extracted", ((self._stored(clip.path), clip.id, roots[clip.path], clip.digest) for clip in clips)),
+        )
+
+    def extracted(self) -> dict[Clip, Path]:
+        """Each clip as it was then, with the folder that was extracted."""
+        rows = self._database.rows("SELECT id, path, digest, root FROM extracted ORDER BY path")
+        return {Clip(name, self._full(path), digest): self._full(root) for name, path, digest, root in rows}
+
+    def add_captioned(self, clips: list[Clip], segments: Segments | None) -> None:
+        """Without `segments`, a video stays cut as it was."""
+        keys = {self._stored(clip.path): clip for clip in clips}
+        known = self._database.lookup("SELECT * FROM captioned WHERE path = ?", keys)
+        rows = (
+            (key, clip.id, clip.digest, segments or (known[key][0][-1] if key in known else None))
+            for key, clip in keys.items()
+        )
+        self._write(put("captioned", (row for row in rows if [row] != known.get(row[0]))))
+
+    def library(self, digest: str | None = None) -> list[Entry]:
+        """By id: all of it, or the files that now have `digest`. It leaves out a file that failed as it stands."""
+        paths = "digests WHERE digest = ?" if digest else "extracted UNION SELECT path FROM captioned"
+        rows = self._database.rows(
+            f"""SELECT path, coalesce(e.id, c.id) AS id, c.segments, iif(f.digest IS c.digest, NULL, f.digest)
+            FROM (SELECT path FROM {paths})
+            LEFT JOIN extracted e USING (path) LEFT JOIN captioned c USING (path) LEFT JOIN failures f USING (path)
+            WHERE coalesce(e.id, c.id) IS NOT NULL""",
+            *([digest] if digest else []),
+        )
+        listed = {self._full(path): rest for path, *rest in rows}
+        now, _ = self.digests(listed)
+        entries = (
+            Entry(Clip(name, path, now[path]), segments)
+            for path, (name, segments, failed) in listed.items()
+            if path in now and now[path] != failed and digest in (None, now[path])
+        )
+        return sorted(entries, key=lambda entry: (entry.clip.id, entry.clip.path))
+
+    # Failures
+
+    def set_failures(self, clips: list[Clip], failed: Mapping[Path, str]) -> None:
+        """Forget those of `clips`, and remember these. A folder that was empty once is no lasting failure."""
+        digests = {clip.path: clip.digest for clip in clips}
+        lasting = [path for path in failed if path in digests or os.path.isfile(path)]  # noqa: PTH113
+        self._write(
+            ("DELETE FROM failures WHERE path = ?", [(self._stored(path),) for path in digests]),
+            put("failures", ((self._stored(path), digests.get(path), failed[path]) for path in lasting)),
+        )
+
+    def failures(self) -> dict[Path, str]:
+        """The cause for each file that is still as it was when it failed."""
+        rows = self._database.rows("SELECT path, digest, cause FROM failures ORDER BY path")
+        found = {self._full(path): rest for path, *rest in rows if stamp_of(self._full(path))}
+        now, _ = self.digests(found)
+        return {path: cause for path, (digest, cause) in found.items() if now.get(path) == digest}
+
+    # Features
 
     def use(self, recipe: Recipe, add: bool = False) -> None:
         """Make these the features that `train` uses; with `add`, beside those that it uses now."""
-        if not add or self.recipe is None or self.recipe.imported:
-            self.recipe, self.fused = recipe, []
-        elif recipe != self.recipe and recipe not in self.fused:
-            self.fused.append(recipe)
+        self._write(
+            ("DELETE FROM in_use WHERE imported OR NOT ?", [(add,)]),
+            ("INSERT OR IGNORE INTO in_use VALUES (?, ?)", [(dump_record(recipe, FORMAT), recipe.imported)]),
+        )
 
-    @property
     def in_use(self) -> list[Recipe]:
-        return [self.recipe, *self.fused] if self.recipe else []
+        return list(dict.fromkeys(self._recipes("SELECT recipe FROM in_use ORDER BY rowid")))
 
-    def state_of(self, path: str) -> str:
-        """Whether an extracted video is still the `same`, has `changed`, or is `gone`."""
-        if stamp_of(Path(path)) is None:
-            return "gone"
-        try:
-            return "same" if self.digest_of(Path(path)) == self.clips[path].digest else "changed"
-        except OSError:
-            return "gone"
+    def recipe_for(self, request: str) -> Recipe | None:
+        """What `extract` made when it was last given the options that have this key."""
+        return next(iter(self._recipes("SELECT recipe FROM recipes WHERE request = ?", request)), None)
 
-    def digest_of(self, path: Path) -> str:
-        """Reads the file only if it was touched since it was last read."""
-        if not (stat.S_ISREG(path.stat().st_mode) or path.is_dir()):
-            raise OSError(0, "Not a regular file")
-        key, stamp = absolute(path), stamp_of(path) or ""
-        if key not in self.digests or self.digests[key][0] != stamp:
-            self.digests[key] = stamp, _images_digest(path) if path.is_dir() else file_digest(path)
-        return self.digests[key][1]
+    def add_recipe(self, request: str, recipe: Recipe, weights_file: Path | None) -> None:
+        files = [(recipe.weights, self._stored(weights_file))] if weights_file else []
+        self._write(put("recipes", [(request, dump_record(recipe, FORMAT))]), put("weights_files", files))
 
+    def _recipes(self, query: str, *values: str) -> list[Recipe]:
+        rows = self._database.rows(query, *values)
+        return [parse_record(text, Recipe, FORMAT, self._database.path) for (text,) in rows]
 
-def _images_digest(folder: Path) -> str:
-    return bytes_digest("".join(map(file_digest, numbered_images(folder.iterdir()))).encode())
+    def weights_file(self, recipe: Recipe) -> str | None:
+        """Where its backbone's weights were, if they were local."""
+        rows = self._database.rows("SELECT path FROM weights_files WHERE digest = ?", recipe.weights)
+        return str(self._full(rows[0][0])) if rows else None
 
+    def verified(self, store: str, digests: Iterable[str]) -> dict[str, str]:
+        """By digest: the stamp that each feature file had when it was last known to be whole."""
+        found = self._database.lookup("SELECT stamp FROM verified WHERE entry = ?", (f"{store}/{d}" for d in digests))
+        return {entry.partition("/")[2]: stamp for entry, ((stamp,),) in found.items()}
 
-def stamp_of(path: Path) -> str | None:
-    """Changes whenever the file does: the inode's change time cannot be set back, as the modification time can."""
-    try:
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode):
-            return key_of([(image.name, stamp_of(image)) for image in numbered_images(path.iterdir())])
-    except OSError:
-        return None
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    def add_verified(self, store: str, stamps: Mapping[str, str | None]) -> None:
+        self._write(put("verified", ((f"{store}/{digest}", stamp) for digest, stamp in stamps.items())))
 
+    def imports(self, store: str) -> dict[str, str]:
+        """Each imported clip's digest, by id."""
+        return dict(self._database.rows("SELECT id, digest FROM imports WHERE store = ? ORDER BY rowid", store))
 
-def read_library(workdir: Workdir) -> Library:
-    try:
-        return parse_record(workdir.library.read_bytes(), Library, FORMAT, workdir.library)
-    except (FileNotFoundError, NotADirectoryError):
-        return Library()
-    except ValueError:
-        log.warning("%s is damaged. `vidcap extract` rebuilds it; stored features are kept.", workdir.library)
-        return Library()
+    def add_imports(self, store: str, digests: Mapping[str, str]) -> None:
+        self._write(put("imports", ((store, *clip) for clip in digests.items())))
 
+    # Files among the user's own
 
-@contextmanager
-def updating(workdir: Workdir) -> Iterator[Library]:
-    """Read, change and write the library under a lock, so that commands running at once lose nothing."""
-    with writing(workdir.library):
-        workdir.root.mkdir(parents=True, exist_ok=True)
-        with FileLock(workdir.root / ".library.lock"):
-            library = read_library(workdir)
-            yield library
-            write_record(workdir.library, library, FORMAT)
+    def add_written(self, digest: str, model: str) -> None:
+        self._write(put("written", [(digest, model)]))
 
-
-def remember_captioned(clips: list[Clip], segments: str | float | None, workdir: Workdir) -> None:
-    """So that `search` finds them."""
-    known = read_library(workdir).captioned
-    seen = {}
-    for clip in clips:
-        before = known.get(path := absolute(clip.path))
-        seen[path] = Seen(clip.id, clip.digest, segments or (before.segments if before else None))
-    if not seen.items() <= known.items():
-        with updating(workdir) as library:
-            library.captioned.update(seen)
-
-
-def identify(videos: list[Video], workdir: Workdir) -> tuple[list[Clip], dict[Path, str]]:
-    """Each readable video with its digest, and the cause for each of the others."""
-    library = read_library(workdir)
-    known = dict(library.digests)
-    clips, failed = [], {}
-    with progress("Reading", len(videos), "files") as advance:
-        for video in videos:
-            try:
-                clips.append(Clip(video.id, video.path, library.digest_of(video.path)))
-            except OSError as error:
-                failed[video.path] = f"{error.strerror}."
-            advance(1)
-    if fresh := dict(library.digests.items() - known.items()):
-        with updating(workdir) as latest:
-            latest.digests.update(fresh)
-    return clips, failed
+    def written_by(self, digests: Iterable[str]) -> dict[str, str]:
+        """The model, for each of these contents that vidcap wrote."""
+        found = self._database.lookup("SELECT model FROM written WHERE digest = ?", digests)
+        return {digest: model for digest, ((model,),) in found.items()}

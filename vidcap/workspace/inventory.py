@@ -1,51 +1,55 @@
 """Which clips have features that can be used now."""
 
 import logging
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from vidcap.data.examples import Example
 from vidcap.data.store import FeatureStore
 from vidcap.errors import VidcapError, count, some
-from vidcap.workspace.catalogue import Library
+from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
 
-def latest_stores(library: Library, workdir: Workdir) -> list[FeatureStore]:
-    if library.recipe is None:
-        raise VidcapError(f"{workdir.root} holds no features. Run `vidcap extract VIDEOS` first.")
-    return [FeatureStore(workdir.features, recipe) for recipe in library.in_use]
+@dataclass(frozen=True)
+class Inventory:
+    stores: list[FeatureStore]  # those that `train` uses; none before the first `extract`
+    roots: dict[str, Path]  # the folder that each video was extracted with, by path
+    ready: list[Example] = field(default_factory=list)  # with features in every store
+    stale: list[Example] = field(default_factory=list)  # lacking some, or changed since
 
 
-def take_inventory(library: Library, stores: list[FeatureStore]) -> tuple[list[Example], list[Example]]:
-    """The clips with features in every store, and the known ones that lack some or whose video has changed.
-
-    A deleted video's features still count, unless another video has taken its id.
-    """
-    if stores[0].recipe.imported:
-        states = {
-            Example(name, f"/{name}", digest): "same" for name, digest in library.imports.get(stores[0].key, {}).items()
-        }
+def take_inventory(workdir: Workdir) -> Inventory:
+    """A deleted video's features still count, unless another video has taken its id."""
+    catalogue = Catalogue(workdir)
+    stores, extracted = [FeatureStore(workdir.features, recipe) for recipe in catalogue.in_use()], catalogue.extracted()
+    inventory = Inventory(stores, {str(clip.path): root for clip, root in extracted.items()})
+    now: dict[Example, str | None]  # each clip's digest today
+    if stores and stores[0].recipe.imported:
+        now = {Example(name, f"/{name}", digest): digest for name, digest in catalogue.imports(stores[0].key).items()}
     else:
-        states = {
-            Example(entry.id, path, entry.digest): library.state_of(path) for path, entry in library.clips.items()
-        }
-    on_disk = {clip.id for clip, state in states.items() if state != "gone"}
-    ready, stale = [], []
-    for clip, state in states.items():
-        if state == "changed" or not all(store.path(clip.digest).exists() for store in stores):
-            stale += [clip] if state != "gone" else []
-        elif state == "same" or clip.id not in on_disk:
-            ready.append(clip)
-    return ready, stale
+        digests, _ = catalogue.digests(clip.path for clip in extracted)
+        now = {clip.example: digests.get(clip.path) for clip in extracted if stores}
+    on_disk = {clip.id for clip, digest in now.items() if digest}
+    for clip, digest in now.items():
+        stored = all(store.path(clip.digest).exists() for store in stores)
+        if stored and (digest == clip.digest or clip.id not in on_disk):
+            inventory.ready.append(clip)
+        elif digest:
+            inventory.stale.append(clip)
+    return inventory
 
 
-def extracted_clips(library: Library, stores: list[FeatureStore]) -> list[Example]:
-    """The ready clips, of which there must be some. Says which others are left out."""
-    ready, stale = take_inventory(library, stores)
-    if stale:
-        names, kind = some([clip.id for clip in stale]), " + ".join(map(str, library.in_use))
+def usable_inventory(workdir: Workdir) -> Inventory:
+    """One with some clips that are ready. Says which others are left out."""
+    inventory = take_inventory(workdir)
+    if not inventory.stores:
+        raise VidcapError(f"{workdir.root} holds no features. Run `vidcap extract VIDEOS` first.")
+    if stale := inventory.stale:
+        names, kind = some([clip.id for clip in stale]), " + ".join(str(store.recipe) for store in inventory.stores)
         log.warning("Left out %s with no features (%s), or changed since: %s.", count(len(stale), "video"), kind, names)
-    if not ready:
-        raise VidcapError(f"{stores[-1].folder} holds no usable features. `vidcap status` says why.")
-    return ready
+    if not inventory.ready:
+        raise VidcapError(f"{inventory.stores[-1].folder} holds no usable features. `vidcap status` says why.")
+    return inventory

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from vidcap.configs.recipe import Sampling
@@ -18,8 +19,8 @@ class Workdir:
         return cls(Path(path or os.environ.get("VIDCAP_WORKDIR") or "vidcap-work").expanduser().absolute())
 
     @property
-    def library(self) -> Path:
-        return self.root / "library.json"
+    def catalogue(self) -> Path:
+        return self.root / "catalogue.sqlite"
 
     @property
     def frames(self) -> Path:
@@ -76,6 +77,17 @@ class Workdir:
     @property
     def demo(self) -> Path:
         return self.root / "demo"
+
+    def stored_path(self, path: PathLike) -> str:
+        """Relative if it is inside this folder, so that the folder can be moved, and otherwise absolute."""
+        return os.path.abspath(path).removeprefix(self._prefix)  # noqa: PTH100 (links keep their own names)
+
+    def full_path(self, stored: str) -> Path:
+        return Path(self._prefix, stored)
+
+    @cached_property
+    def _prefix(self) -> str:
+        return os.path.abspath(self.root) + os.sep  # noqa: PTH100
 
     def cached_frames(self, digest: str, sampling: Sampling) -> Path:
         return self.frames / key_of(sampling, frame_cache.FORMAT) / f"{digest}.zip"

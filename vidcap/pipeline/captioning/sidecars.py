@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vidcap.data.names import clip_id, has_video_extension
 from vidcap.files import bytes_digest, write_bytes
-from vidcap.workspace.catalogue import updating
+from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.discovery import absolute
 from vidcap.workspace.workdir import Workdir
 
@@ -28,17 +28,8 @@ def sidecar_paths(videos: list[Path], suffix: str) -> dict[Path, Path]:
     return paths
 
 
-class Sidecars:
-    """Remembers which model wrote them, since such a file has no place to say so, and `train` may find it."""
-
-    def __init__(self, model: str, workdir: Workdir) -> None:
-        self._model, self._workdir, self._written = model, workdir, dict[str, str]()
-
-    def write(self, path: Path, text: str) -> None:
-        write_bytes(path, content := text.encode(errors="backslashreplace"))
-        self._written[bytes_digest(content)] = self._model
-
-    def close(self) -> None:
-        if self._written:
-            with updating(self._workdir) as library:
-                library.model_written.update(self._written)
+def write_sidecar(path: Path, text: str, model: str, workdir: Workdir) -> None:
+    """Such a file has no place to say which model wrote it, and `train` may find it, so that is recorded first."""
+    content = text.encode(errors="backslashreplace")
+    Catalogue(workdir).add_written(bytes_digest(content), model)
+    write_bytes(path, content)

@@ -19,17 +19,18 @@ from vidcap.console import progress
 from vidcap.data.examples import Example
 from vidcap.data.frames import thin
 from vidcap.files import key_of
+from vidcap.media.identity import stamp_of
 from vidcap.media.jobs import Chunk, Done, Form
 from vidcap.pipeline.captioning.describer import FORMAT, Describer, Footage, Said, beam_width
 from vidcap.pipeline.decoding import Decoding, announce, stream_frames
-from vidcap.workspace.catalogue import Clip, stamp_of
+from vidcap.workspace.caches import PRETRAINED
+from vidcap.workspace.catalogue import Clip
 from vidcap.workspace.workdir import Workdir, size_text
 
 if TYPE_CHECKING:
     from vidcap.pretrained.vlm import Vlm
 
 log = logging.getLogger(__name__)
-PREFIX = "pretrained-"  # of its cache folders
 _FORM = Preprocessing((768, 768), 1.0, "within", "bicubic", (0, 0, 0), (1, 1, 1))  # the model does the rest
 _FRAMES_AT_ONCE = 8
 _Seen = tuple[Example, list[np.ndarray], float]  # with the frames to show, and its length in seconds
@@ -45,7 +46,7 @@ class VlmDescriber(Describer):
 
     @property
     def weights(self) -> str:
-        return PREFIX + self._revision
+        return PRETRAINED + self._revision
 
     def warm_up(self) -> None:
         _ = self._vlm

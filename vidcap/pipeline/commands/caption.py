@@ -13,11 +13,11 @@ from vidcap.media.jobs import Done, Failed
 from vidcap.pipeline.captioning.describer import Describer
 from vidcap.pipeline.captioning.loading import Choice, choose
 from vidcap.pipeline.captioning.segments import cues
-from vidcap.pipeline.decoding import announce, settle
+from vidcap.pipeline.decoding import announce, identify, settle
 from vidcap.pipeline.features.cluster import Cluster, warm
 from vidcap.pipeline.features.foreign import feature_files, is_feature_file, read_foreign
 from vidcap.text.formats import Caption
-from vidcap.workspace.catalogue import Clip, identify, remember_captioned
+from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import Paths, as_paths, find_videos
 from vidcap.workspace.workdir import Workdir
 
@@ -85,7 +85,7 @@ class Model:
             failed |= settle(clips, Cluster(ray, self._choice.device).spread(_work, job, clips), "Captioning")
             clips = [clip for clip in clips if clip.path not in failed]
         yield from _captions(describer, clips, beam, how, failed)
-        remember_captioned([clip for clip in clips if clip.path not in failed], how, describer.workdir)
+        Catalogue(describer.workdir).add_captioned([clip for clip in clips if clip.path not in failed], how)
 
 
 def load(
@@ -113,8 +113,8 @@ def _clips(paths: list[Path], workdir: Workdir, failed: dict[Path, str]) -> list
     refused = {path: cause for path in paths if is_feature_file(path)}
     wanted = [path for path in paths if path not in refused]
     videos, unfound = find_videos(wanted, workdir.root) if wanted or not paths else ([], {})
-    clips, unread = identify(videos, workdir)
-    failed |= announce(refused | unfound | unread)
+    clips, unread = identify(videos, refused | unfound, workdir)
+    failed |= unread
     return clips
 
 

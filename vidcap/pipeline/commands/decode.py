@@ -6,9 +6,8 @@ from pathlib import Path
 from vidcap.configs.recipe import DEFAULT_FPS, Sampling
 from vidcap.files import PathLike
 from vidcap.media import frame_cache
-from vidcap.pipeline.decoding import Decoding, announce, settle, stream_frames
+from vidcap.pipeline.decoding import Decoding, identify, settle, stream_frames
 from vidcap.pipeline.report import Report, conclude
-from vidcap.workspace.catalogue import identify
 from vidcap.workspace.discovery import Paths, as_paths, find_videos
 from vidcap.workspace.workdir import Workdir
 
@@ -29,8 +28,7 @@ def decode(
     """
     folder, sampling, options = Workdir.at(workdir), Sampling(fps, max_frames), Decoding(decoder, workers)
     videos, unfound = find_videos(as_paths(paths), folder.root)
-    clips, unread = identify(videos, folder)
-    failed = announce(unfound | unread)
+    clips, failed = identify(videos, unfound, folder)
     missing = [clip for clip in clips if not frame_cache.is_sound(folder.cached_frames(clip.digest, sampling))]
     with closing(stream_frames(missing, folder, sampling, options)) as events:
         failed |= settle(missing, events, "Decoding")

@@ -14,8 +14,8 @@ from vidcap.files import bytes_digest, dump_record
 from vidcap.pipeline.decoding import announce
 from vidcap.pipeline.features.foreign import read_foreign
 from vidcap.pipeline.report import Report
-from vidcap.workspace.catalogue import read_library, updating
-from vidcap.workspace.inventory import extracted_clips, latest_stores
+from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.inventory import usable_inventory
 from vidcap.workspace.workdir import Workdir
 
 
@@ -40,18 +40,17 @@ def import_features(
             writer.abandon()
         report.done.append(clip)
     if store:
-        with updating(workdir) as library:
-            library.imports.setdefault(store.key, {}).update(digests)
-            library.use(store.recipe)
+        catalogue = Catalogue(workdir)
+        catalogue.add_imports(store.key, digests)
+        catalogue.use(store.recipe)
     announce(report.failed)
     return report
 
 
 def export_features(path: Path, workdir: Workdir) -> int:
     """Write the features that `train` would use. Returns the number of clips."""
-    library = read_library(workdir)
-    stores = latest_stores(library, workdir)
-    clips = extracted_clips(library, stores)
+    inventory = usable_inventory(workdir)
+    stores, clips = inventory.stores, inventory.ready
     if twice := [name for name, uses in Counter(clip.id for clip in clips).items() if uses > 1]:
         raise VidcapError(f"{path}: several videos have the id {some(twice)}. Extract their common parent folder.")
     arrays = ((clip.id, FeatureReader(stores).read(clip).vectors) for clip in clips)

@@ -8,12 +8,13 @@ from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS, FAST_REUSE, Rec
 from vidcap.data.store import FeatureStore
 from vidcap.errors import UsageError, VidcapError
 from vidcap.files import PathLike, file_digest, key_of
-from vidcap.pipeline.decoding import Decoding, announce
+from vidcap.media.identity import stamp_of
+from vidcap.pipeline.decoding import Decoding, identify
 from vidcap.pipeline.features.cluster import placed
 from vidcap.pipeline.features.extractor import Extractor, lacking
 from vidcap.pipeline.report import Report, conclude
-from vidcap.workspace.catalogue import Clip, Entry, Library, identify, read_library, stamp_of, updating
-from vidcap.workspace.discovery import Paths, Video, absolute, as_paths, find_videos
+from vidcap.workspace.catalogue import Catalogue, Clip
+from vidcap.workspace.discovery import Paths, absolute, as_paths, find_videos
 from vidcap.workspace.workdir import Workdir
 
 
@@ -45,26 +46,22 @@ def extract(
     index, parts = _shard(shard)
     videos, unfound = find_videos(as_paths(paths), folder.root)
     videos = [video for video in videos if int(key_of(video.id), 16) % parts == index]
-    clips, unread = identify(videos, folder)
-    failed = announce(unfound | unread)
-    attempted: list[Clip] = []
+    clips, failed = identify(videos, unfound, folder)
+    catalogue, attempted = Catalogue(folder), list[Clip]()
     for number, (name, file) in enumerate(sources if clips else []):
         wanted = Recipe(sampling, name, "", None, "int8" if int8 else "float32", FAST_REUSE if fast else 0.0)
         # Working out a recipe takes torch and the weights, so the answer for these options is remembered.
         request = key_of(wanted, _version(name, file), device, ray)
-        recipe = read_library(folder).recipes.get(request)
+        recipe = catalogue.recipe_for(request)
         extractor = placed(Extractor(recipe or wanted, file, device, folder, options), ray)
         good = [clip for clip in clips if clip.path not in failed]
         missing = lacking(good, FeatureStore(folder.features, recipe), folder) if recipe else good
         if recipe is None or (missing and extractor.recipe != recipe):
             recipe = extractor.recipe
             missing = lacking(good, FeatureStore(folder.features, recipe), folder)
-        with updating(folder) as library:
-            _register(library, videos, clips)
-            library.use(recipe, add or number > 0)
-            library.recipes[request] = recipe
-            if file:
-                library.weights_files[recipe.weights] = absolute(file)
+        catalogue.add_extracted(videos, clips)
+        catalogue.add_recipe(request, recipe, file)
+        catalogue.use(recipe, add or number > 0)
         FeatureStore(folder.features, recipe).label()
         if missing:
             failed |= extractor.compute(missing)
@@ -101,18 +98,3 @@ def _shard(text: str | None) -> tuple[int, int]:
     if not found or int(found[1]) >= int(found[2]):
         raise UsageError(f"'{text}' is not a shard. Four shards are 0/4, 1/4, 2/4 and 3/4.")
     return int(found[1]), int(found[2])
-
-
-def _register(library: Library, videos: list[Video], clips: list[Clip]) -> None:
-    digests = {clip.path: clip.digest for clip in clips}
-    entries = {
-        absolute(video.path): Entry(video.id, absolute(video.root), digests[video.path])
-        for video in videos
-        if video.path in digests
-    }
-    # A video that moved leaves its old entry. One that was only deleted keeps it: its features still train.
-    present = set(digests.values())
-    for path, entry in list(library.clips.items()):
-        if path not in entries and entry.digest in present and library.state_of(path) == "gone":
-            del library.clips[path]
-    library.clips.update(entries)

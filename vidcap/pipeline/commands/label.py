@@ -12,10 +12,9 @@ from vidcap.errors import UsageError, VidcapError, count
 from vidcap.files import PathLike, append_bytes
 from vidcap.pipeline.captioning.loading import pretrained_name, prompting_of
 from vidcap.pipeline.captioning.vlm import VlmDescriber
-from vidcap.pipeline.decoding import announce
+from vidcap.pipeline.decoding import identify
 from vidcap.pipeline.report import Report
 from vidcap.text.formats import csv_text
-from vidcap.workspace.catalogue import identify
 from vidcap.workspace.discovery import Paths, absolute, as_paths, find_videos
 from vidcap.workspace.workdir import Workdir
 
@@ -54,8 +53,7 @@ def label(
         name, prompting_of(style=style, prompt=prompt, frames=frames) or Prompting(), device, folder
     )
     videos, unfound = find_videos(as_paths(paths), folder.root)
-    clips, unread = identify(videos, folder)
-    failed = announce(unfound | unread)
+    clips, failed = identify(videos, unfound, folder)
     roots = [absolute(video.root) for video in videos] or ["."]
     file = Path(output or Path(os.path.commonpath(roots), FILE_NAME))
     names = {clip: Path(os.path.relpath(clip.path, file.parent)).as_posix() for clip in clips}

@@ -16,7 +16,7 @@ from vidcap.pipeline.commands.evaluate import choose_split
 from vidcap.pipeline.figures.attention import draw_attention
 from vidcap.pipeline.figures.curves import draw_sweep
 from vidcap.pipeline.figures.scatter import draw_map
-from vidcap.workspace.catalogue import identify
+from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.discovery import Video
 from vidcap.workspace.groups import group_runs, settings_of
 from vidcap.workspace.runs import Run
@@ -79,7 +79,7 @@ def plot_attention(checkpoint: Path, video: Path, output: Path, workdir: Workdir
     recipe = describer.checkpoint.description.recipe
     if recipe.preprocessing is None:
         raise VidcapError(f"{checkpoint}: it was trained on imported features, so it cannot read raw video.")
-    clips, failed = identify([Video(video.stem, video, video.parent)], workdir)
+    clips, failed = Catalogue(workdir).identify([Video(video.stem, video, video.parent)])
     _require(failed)
     clip = clips[0].example
     _require(describer.provider.prepare([clip]))

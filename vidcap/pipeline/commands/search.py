@@ -16,9 +16,8 @@ from vidcap.pipeline.captioning.describer import Describer
 from vidcap.pipeline.captioning.loading import choose
 from vidcap.pipeline.captioning.segments import cues
 from vidcap.pipeline.decoding import announce
-from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.feedback import corrections
-from vidcap.workspace.shelf import Shelved, shelf
 from vidcap.workspace.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ class Searcher:
         self._videos: dict[str, Clip] = {}  # by digest
         self._live = np.zeros(0, int)  # the rows that are searched
 
-    def refresh(self, videos: list[Shelved]) -> dict[Path, str]:
+    def refresh(self, videos: list[Entry]) -> dict[Path, str]:
         """Search these videos from now on, indexing those that are new. Returns the cause for each that failed."""
         self.index.catch_up()
         distinct = {video.clip.digest: video for video in sorted(videos, key=lambda video: video.segments is not None)}
@@ -91,7 +90,7 @@ class Searcher:
 
         return SentenceEncoder(_ENCODER, choose_device("cpu"))
 
-    def _add(self, videos: list[Shelved], failed: dict[Path, str]) -> None:
+    def _add(self, videos: list[Entry], failed: dict[Path, str]) -> None:
         whole = [video.clip.example for video in videos if video.segments is None]
         said, undecoded = self._describer.describe(whole)
         failed |= undecoded
@@ -131,7 +130,7 @@ def search(
     folder = Workdir.at(workdir)
     if not query.strip():
         raise UsageError("Give some words to search for.")
-    if not (videos := shelf(folder)):
+    if not (videos := Catalogue(folder).library()):
         raise VidcapError(f"{folder.root} knows no videos. Run `vidcap caption VIDEOS` first.")
     searcher = Searcher(choose(model, folder, device).describer)
     searcher.refresh(videos)

@@ -10,9 +10,8 @@ from vidcap.data.examples import Example
 from vidcap.data.matching import ClipIndex
 from vidcap.errors import count, some
 from vidcap.text.tokens import words
-from vidcap.workspace.catalogue import read_library
 from vidcap.workspace.discovery import absolute, find_videos
-from vidcap.workspace.inventory import latest_stores, take_inventory
+from vidcap.workspace.inventory import take_inventory
 from vidcap.workspace.workdir import Workdir
 
 
@@ -43,9 +42,8 @@ def _spread(numbers: list[int]) -> str:
 
 def _coverage(sheets: Sequence[Sheet], clips: Sequence[Annotation], workdir: Workdir) -> str:
     """Against the extracted clips or, before any `extract`, the videos below the files' folders."""
-    library = read_library(workdir)
-    if library.recipe:
-        known, have = take_inventory(library, latest_stores(library, workdir))[0], "features"
+    if (inventory := take_inventory(workdir)).stores:
+        known, have = inventory.ready, "features"
     else:
         videos, _ = find_videos(sorted({sheet.path.parent for sheet in sheets}), workdir.root)
         known, have = (

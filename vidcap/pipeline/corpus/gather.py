@@ -22,8 +22,8 @@ from vidcap.pipeline.corpus.caption_files import find_sheets, read_sheets, repor
 from vidcap.pipeline.corpus.corrections import usable_corrections, with_corrections
 from vidcap.text.formats import span_suffix
 from vidcap.text.tokens import words
-from vidcap.workspace.catalogue import Library, read_library
-from vidcap.workspace.inventory import extracted_clips, latest_stores
+from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.inventory import usable_inventory
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -58,9 +58,8 @@ def split_sizes(examples: Sequence[Example]) -> str:
 
 def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> Corpus:
     """The captioned clips of the latest `extract`. Without `captions`, the files are looked for beside the videos."""
-    library = read_library(workdir)
-    stores = latest_stores(library, workdir)
-    clips = extracted_clips(library, stores)
+    catalogue, inventory = Catalogue(workdir), usable_inventory(workdir)
+    stores, clips = inventory.stores, inventory.ready
     index = ClipIndex(clips)
     options = replace(options, videos=frozenset(clip_id(Path(clip.path).name) for clip in clips))
     corrected = usable_corrections(stores, workdir)
@@ -69,7 +68,7 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
     elif stores[0].recipe.imported:
         sheets = find_sheets({Path.cwd()}, set(), index, options)
     else:
-        places = {(Path(library.clips[clip.path].root), Path(clip.path).parent) for clip in clips}
+        places = {(inventory.roots[clip.path], Path(clip.path).parent) for clip in clips}
         folders = {up for root, folder in places for up in (folder, *folder.parents) if up.is_relative_to(root)}
         sheets = find_sheets({root for root, _ in places}, folders, index, options, needed=not corrected)
     files = [str(sheet.path) for sheet in sheets]
@@ -89,16 +88,15 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
     used = {example.digest for example in examples + corrected}
     if bare := [clip.id for clip in clips if clip.digest not in used]:
         log.warning("No captions for %s: %s.", count(len(bare), "clip"), some(bare))
-    if models := _labelling_models(sheets, library):
+    if models := _labelling_models(sheets, catalogue):
         log.warning("These captions are model-labelled (%s): scores against them show only likeness.", some(models))
     examples.sort(key=lambda example: example.id)
-    return Corpus(stores, examples, files, models, library.weights_files.get(stores[0].recipe.weights), corrected)
+    return Corpus(stores, examples, files, models, catalogue.weights_file(stores[0].recipe), corrected)
 
 
-def _labelling_models(sheets: Sequence[Sheet], library: Library) -> tuple[str, ...]:
+def _labelling_models(sheets: Sequence[Sheet], catalogue: Catalogue) -> tuple[str, ...]:
     models = {model for sheet in sheets for model in sheet.labelled_by}
-    if library.model_written:
-        models |= {library.model_written.get(file_digest(sheet.path), "") for sheet in sheets if sheet.optional}
+    models.update(catalogue.written_by(file_digest(sheet.path) for sheet in sheets if sheet.optional).values())
     return tuple(sorted(models - {""}))
 
 

@@ -16,7 +16,7 @@ from vidcap.data.store import FeatureStore
 from vidcap.errors import UsageError, VidcapError, brief
 from vidcap.media.jobs import Done, Failed
 from vidcap.pipeline.decoding import settle
-from vidcap.pipeline.features.extractor import Extractor, vouch_for
+from vidcap.pipeline.features.extractor import Extractor, mark_verified
 from vidcap.workspace.catalogue import Clip
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ class Remote:
         done = [clip for clip in clips if clip.path not in failed]
         if not all(store.path(clip.digest).exists() for clip in done):
             raise VidcapError(f"{store.folder}: what the cluster wrote is not here. All its machines must share this.")
-        vouch_for(done, store, extractor.workdir)
+        mark_verified(done, store, extractor.workdir)
         return failed
 
 

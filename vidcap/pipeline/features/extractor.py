@@ -11,10 +11,11 @@ import numpy as np
 from vidcap.configs.recipe import Recipe
 from vidcap.data.store import FeatureStore, FeatureWriter
 from vidcap.extractors.batching import Embedded, Vectors, embed
+from vidcap.media.identity import stamp_of
 from vidcap.media.jobs import Done, Failed, Form
 from vidcap.pipeline.decoding import Decoding, settle, stream_frames
 from vidcap.pipeline.features.backbones import Backbone, load_backbone, reopen
-from vidcap.workspace.catalogue import Clip, read_library, stamp_of, updating
+from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.workdir import Workdir
 
 _CHUNK_FRAMES = 8
@@ -22,21 +23,20 @@ _CHUNK_FRAMES = 8
 
 def lacking(clips: list[Clip], store: FeatureStore, workdir: Workdir) -> list[Clip]:
     """The clips whose features are absent or damaged. An entry is read again only if it was touched."""
-    verified, fresh, missing = read_library(workdir).verified, list[Clip](), list[Clip]()
+    verified = Catalogue(workdir).verified(store.key, (clip.digest for clip in clips))
+    fresh, missing = list[Clip](), list[Clip]()
     for clip in clips:
         stamp = stamp_of(store.path(clip.digest))
-        if stamp is not None and verified.get(_key(store, clip.digest)) == stamp:
+        if stamp is not None and verified.get(clip.digest) == stamp:
             continue
         (fresh if stamp is not None and store.is_sound(clip.digest) else missing).append(clip)
-    vouch_for(fresh, store, workdir)
+    mark_verified(fresh, store, workdir)
     return missing
 
 
-def vouch_for(clips: list[Clip], store: FeatureStore, workdir: Workdir) -> None:
+def mark_verified(clips: list[Clip], store: FeatureStore, workdir: Workdir) -> None:
     """Remember that these entries, as they stand, are whole."""
-    if stamps := {_key(store, clip.digest): stamp_of(store.path(clip.digest)) or "" for clip in clips}:
-        with updating(workdir) as library:
-            library.verified.update(stamps)
+    Catalogue(workdir).add_verified(store.key, {clip.digest: stamp_of(store.path(clip.digest)) for clip in clips})
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Extractor:
         with closing(self.stream(clips)) as events:
             failed = settle(clips, events, "Extracting")
         store = FeatureStore(self.workdir.features, self.recipe)
-        vouch_for([clip for clip in clips if clip.path not in failed], store, self.workdir)
+        mark_verified([clip for clip in clips if clip.path not in failed], store, self.workdir)
         return failed
 
     def stream(self, clips: list[Clip]) -> Generator[tuple[str, Embedded], None, None]:
@@ -103,7 +103,3 @@ def _storing(events: Iterator[tuple[str, Embedded]], store: FeatureStore) -> Ite
     finally:
         for writer in writers.values():
             writer.abandon()
-
-
-def _key(store: FeatureStore, digest: str) -> str:
-    return f"{store.key}/{digest}"

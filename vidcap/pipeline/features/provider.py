@@ -11,7 +11,7 @@ from vidcap.errors import VidcapError
 from vidcap.pipeline.checkpoint import Checkpoint
 from vidcap.pipeline.decoding import Decoding, announce
 from vidcap.pipeline.features.extractor import Extractor, lacking
-from vidcap.workspace.catalogue import Clip, identify, read_library
+from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import Video
 from vidcap.workspace.workdir import Workdir
 
@@ -75,7 +75,7 @@ class Part:
             )
 
         # A run's clips are known by their content at training time. The file must still be that.
-        present, failed = identify([Video(c.id, c.path, c.path.parent) for c in missing], self._workdir)
+        present, failed = Catalogue(self._workdir).identify([Video(c.id, c.path, c.path.parent) for c in missing])
         failed = {
             path: f"no features of the model's recipe ({self.recipe}) are stored, and: {cause}"
             for path, cause in failed.items()
@@ -94,7 +94,7 @@ class Part:
     def extractor(self) -> Extractor:
         recipe, source, description = self.recipe, self._source, self._checkpoint.description
         stored = description.weights_file if recipe.weights == description.recipe.weights else None
-        known = read_library(self._workdir).weights_files.get(recipe.weights), stored
+        known = Catalogue(self._workdir).weights_file(recipe), stored
         file = source.weights or next((Path(path) for path in known if path and Path(path).is_file()), None)
         wanted = replace(recipe, weights="") if source.weights else recipe  # a file that the user names is read
         extractor = Extractor(wanted, file, source.device, self._workdir, Decoding())
