@@ -26,10 +26,12 @@ from subset import Subset, parse
 import vidcap
 from vidcap.configs.recipe import Sampling
 from vidcap.data.index import Row
+from vidcap.media.identity import digest_of
 from vidcap.media.pyav.write import write_video
 from vidcap.media.video import sample_video
+from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
-from vidcap.pipeline.captioning.segments import Watch
+from vidcap.pipeline.captioning.segments import Segmenter
 from vidcap.pipeline.commands.search import JOINT_SHARE, Searcher
 from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.discovery import Video
@@ -49,8 +51,8 @@ def cuts(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
             joins.append(joins[-1] + len(own) / 3)
 
     write_video(film, frames(), 3)
-    watch = Watch(Clip("film", film, "film"), (), 3, "shots", Workdir(folder))
-    found = {"features": [segment[0].time for segment in watch.segments]}
+    segmenter = Segmenter(Clip("film", film, digest_of(film)), (), (), "shots", Workdir(folder))
+    found = {"features": [segment[0].time for segment in segmenter.segments]}
     if options.captions:
         rows = vidcap.load(find_checkpoint(None, Workdir.at(None)), workdir=folder).caption_all(film, segments="shots")
         found["features, with equal captions merged"] = [row.start for row in rows.captions]
@@ -67,7 +69,7 @@ def cuts(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 
 def recall(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     workdir, paths = Workdir.at(None), subset.clips(options.split)
-    searcher = Searcher(choose(None, workdir).describer)
+    searcher = Searcher(Descriptions(choose(None, workdir).describer, workdir))
     clips = Catalogue(workdir).identify([Video(path.stem, path, path.parent) for path in paths])[0]
     searcher.refresh([Entry(clip, None) for clip in clips])
     queries = [(clip.id, text) for clip in clips for text in subset.references[clip.id][: options.queries]]
@@ -78,7 +80,8 @@ def recall(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 
 
 def query(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
-    searcher = Searcher(choose(find_checkpoint(None, Workdir.at(None)), Workdir(folder)).describer)
+    choice = choose(find_checkpoint(None, Workdir.at(None)), Workdir(folder))
+    searcher = Searcher(Descriptions(choice.describer, choice.workdir))
     rows = [Row(str(video), 8.0, 8 * n, 8 * n + 8, "generated") for video in range(1000) for n in range(100)]
     searcher.index.add(rows, np.random.default_rng(0).standard_normal((len(rows), 384 + 512), np.float32))
     searcher.refresh([Entry(Clip(str(video), Path(), str(video)), 8.0) for video in range(1000)])

@@ -13,6 +13,7 @@ from hypothesis import settings
 import vidcap
 from tests.support import BACKBONE, TINY_BACKBONE, private_copy
 from vidcap.cli import main
+from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.media.pyav.write import write_video
 from vidcap.media.synthetic import FPS, scenes
 
@@ -82,3 +83,24 @@ def tiny_weights(tmp_path_factory):
     torch.manual_seed(0)
     save_file(timm.create_model(TINY_BACKBONE, zero_init_last=False).state_dict(), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def babbler(tmp_path_factory):
+    """The default model's architecture, tiny and with random weights. What it says depends on what it sees."""
+    import torch
+    from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+
+    folder, config = tmp_path_factory.mktemp("babbler"), AutoConfig.from_pretrained(DEFAULT_VLM)
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config.text_config.update(small | {"num_key_value_heads": 1, "head_dim": 16, "initializer_range": 0.5})
+    config.vision_config.update(small | {"patch_size": 16, "image_size": 64, "initializer_range": 0.5})
+    torch.manual_seed(0)
+    model = AutoModelForImageTextToText.from_config(config, dtype=torch.float32)
+    for weight in model.model.connector.parameters():
+        torch.nn.init.normal_(weight)
+    model.save_pretrained(folder)
+    processor = AutoProcessor.from_pretrained(DEFAULT_VLM, image_seq_len=1, max_image_size={"longest_edge": 64})
+    processor.image_processor.size = {"longest_edge": 64}
+    processor.save_pretrained(folder)
+    return folder

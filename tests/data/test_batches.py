@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from vidcap.configs.loading import load_config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import Example, measure
-from vidcap.data.frames import interleave, segment, thin
+from vidcap.data.frames import interleave, span, thin
 from vidcap.text.vocabulary import END, Vocabulary
 
 CAPTIONS = [("a dog runs", "a dog is running", "an animal"), ("the cat is on a mat",)]
@@ -105,7 +105,7 @@ def test_views_are_short_and_share_no_frame(total, span, most):
     ("start", "end", "frames"), [(1, 2, [3, 4, 5]), (0.7, 0.75, [2]), (2.5, 9, [8]), (3, 3.2, [8])]
 )
 def test_a_segment_always_has_a_frame(start, end, frames):
-    assert list(range(9)[segment(np.arange(9) / 3, start, end)]) == frames
+    assert span(np.arange(9) / 3, start, end).tolist() == frames
 
 
 def test_a_constant_channel_is_not_blown_up():

@@ -10,10 +10,11 @@ import pytest
 import vidcap
 from tests.support import AWKWARD, joined, needs_ffmpeg, noise_video
 from vidcap.configs.recipe import Sampling
+from vidcap.media.identity import digest_of
 from vidcap.media.pyav.write import write_video
 from vidcap.media.video import sample_video
 from vidcap.pipeline import decoding
-from vidcap.pipeline.captioning.segments import Watch
+from vidcap.pipeline.captioning.segments import Segmenter
 from vidcap.workspace.catalogue import Clip
 from vidcap.workspace.workdir import Workdir
 
@@ -54,9 +55,9 @@ def test_cuts_are_found_where_the_picture_changes_and_not_where_it_moves():
         scene[:, 5 * n : 5 * n + 160] for scene, size in zip(scenes, (7, 12, 9), strict=True) for n in range(size)
     ]
     write_video(Path("a.mp4"), (np.ascontiguousarray(frame, np.uint8) for frame in panning), 3)
-    watch = Watch(Clip("a", Path("a.mp4"), "a"), (), 3, "shots", Workdir.at(None))
-    assert [round(3 * segment[0].time) for segment in watch.segments] == [0, 7, 19]
-    assert watch.seconds == pytest.approx(28 / 3)
+    segmenter = Segmenter(Clip("a", Path("a.mp4"), digest_of(Path("a.mp4"))), (), (), "shots", Workdir.at(None))
+    assert [round(3 * segment[0].time) for segment in segmenter.segments] == [0, 7, 19]
+    assert segmenter.seconds == pytest.approx(28 / 3)
 
 
 def test_subtitles_for_whole_clips_and_for_several_videos(project, cli):

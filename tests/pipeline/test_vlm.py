@@ -7,35 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 import vidcap
 from tests.support import AWKWARD, TINY_FLAGS, noise_video
-from vidcap.configs.prompting import DEFAULT_VLM, Prompting
-from vidcap.data.examples import Example
+from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.media.pyav.write import write_video
-from vidcap.pipeline.captioning.vlm import VlmDescriber
 from vidcap.pretrained.vlm import Vlm
 from vidcap.text.sentences import dangles
-from vidcap.workspace.workdir import Workdir
-
-
-@pytest.fixture(scope="module")
-def babbler(tmp_path_factory):
-    """The default model's architecture, tiny and with random weights. What it says depends on what it sees."""
-    folder, config = tmp_path_factory.mktemp("babbler"), AutoConfig.from_pretrained(DEFAULT_VLM)
-    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
-    config.text_config.update(small | {"num_key_value_heads": 1, "head_dim": 16, "initializer_range": 0.5})
-    config.vision_config.update(small | {"patch_size": 16, "image_size": 64, "initializer_range": 0.5})
-    torch.manual_seed(0)
-    model = AutoModelForImageTextToText.from_config(config, dtype=torch.float32)
-    for weight in model.model.connector.parameters():
-        torch.nn.init.normal_(weight)
-    model.save_pretrained(folder)
-    processor = AutoProcessor.from_pretrained(DEFAULT_VLM, image_seq_len=1, max_image_size={"longest_edge": 64})
-    processor.image_processor.size = {"longest_edge": 64}
-    processor.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture
@@ -64,15 +42,6 @@ def test_batches_caching_and_steering(babbler, videos, monkeypatch):
         assert vidcap.load(babbler, **steering).caption(videos[0]) != said[0]
     monkeypatch.setattr(Vlm, "__init__", None)
     assert vidcap.load(babbler).caption(videos[0]) == said[0]
-
-
-def test_a_segment_is_shown_its_own_frames(babbler):
-    write_video(Path("a.mp4"), [np.full((32, 32, 3), 20 * n, np.uint8) for n in range(12)], 3)
-    describer, failed = VlmDescriber(str(babbler), Prompting(frames=2), "cpu", Workdir.at(None)), {}
-    spans = [(None, None), (0, 2), (2.5, 9), (20, 30)]
-    seen = describer._see([Example("a", "a.mp4", "a", start=start, end=end) for start, end in spans], failed)
-    assert [[round(frame.mean() / 20) for frame in frames] for _, frames, _ in seen] == [[3, 9], [1, 4], [11, 11]]
-    assert "no frames at that time" in failed[Path("a.mp4")]
 
 
 def test_remote_code_and_pickles_are_refused(babbler, videos, cli):

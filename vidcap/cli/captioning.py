@@ -86,9 +86,9 @@ def _formatted(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...]) ->
 
 
 def _as_single_cues(rows: Iterable["Caption"]) -> Iterator["Caption"]:
-    from vidcap.pipeline.captioning.segments import length_of
+    from vidcap.pipeline.commands.caption import spanning_video
 
-    return (replace(row, start=0.0, end=length_of(Path(row.path), options.workdir())) for row in rows)
+    return (spanning_video(row, options.workdir()) for row in rows)
 
 
 def _sidecar_targets(paths: tuple[Path, ...], suffix: str, overwrite: bool) -> tuple[dict[Path, Path], list[Path]]:

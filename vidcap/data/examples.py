@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vidcap.data.frames import nearest, segment
+from vidcap.data.frames import nearest, span
 from vidcap.data.store import Features, FeatureStore
 
 _CACHE_BYTES = 1 << 30
@@ -62,7 +62,7 @@ def _read(store: FeatureStore, example: Example) -> Features:
     if example.start is None or example.end is None:
         return store.read(example.digest)
     start, end = example.start, example.end
-    return store.read(example.digest, lambda times: segment(times, start, end))
+    return store.read(example.digest, lambda times: slice((rows := span(times, start, end))[0], rows[-1] + 1))
 
 
 @dataclass(frozen=True)

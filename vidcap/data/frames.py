@@ -32,13 +32,15 @@ def interleave(total: int, span: int, most_views: int) -> list[np.ndarray]:
     return [frames[view::views] for view in range(views)]
 
 
-def segment(times: np.ndarray, start: float, end: float) -> slice:
-    """The frames from `start` to `end` seconds; the nearest one if the segment falls between samples."""
+def span(times: np.ndarray, start: float, end: float, most: int | None = None) -> np.ndarray:
+    """The numbers of a span's frames among a video's samples. Training and every describer go by this.
+
+    They are those from `start` up to `end` seconds, thinned to `most`, or the nearest if the span falls between two.
+    """
     first, last = np.searchsorted(times, [start - 1e-6, end - 1e-6])
     if first < last:
-        return slice(first, last)
-    (frame,) = nearest(times, np.array([(start + end) / 2]))
-    return slice(frame, frame + 1)
+        return first + thin(last - first, most or last - first)
+    return nearest(times, np.array([(start + end) / 2]))
 
 
 def nearest(times: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -32,8 +32,17 @@ def thinned(total: int, most: int | None) -> list[int]:
     return [(2 * i + 1) * total // (2 * kept) for i in range(kept)]
 
 
+@dataclass(frozen=True)
+class Merged(Sampling):
+    """The instants of further rates too, so that one pass over a video serves them all."""
+
+    rates: tuple[float, ...] = ()
+
+
 def instants(duration: Fraction, sampling: Sampling) -> list[Fraction]:
     """0, 1/fps, 2/fps, ... before `duration`, thinned to the cap."""
+    if isinstance(sampling, Merged):
+        return sorted({time for fps in (sampling.fps, *sampling.rates) for time in instants(duration, Sampling(fps))})
     fps = Fraction(sampling.fps).limit_denominator(100_000)
     return [number / fps for number in thinned(max(1, math.ceil(duration * fps)), sampling.max_frames)]
 

@@ -13,11 +13,13 @@ from vidcap.errors import VidcapError
 from vidcap.files import key_of
 from vidcap.media.identity import stamp_of
 from vidcap.pipeline.captioning.describer import Describer
-from vidcap.pipeline.captioning.loading import Choice
+from vidcap.pipeline.captioning.descriptions import Descriptions
+from vidcap.pipeline.captioning.loading import choose
 from vidcap.server.schemas import Ballot, RunCaption, SideBySide, Vote
-from vidcap.server.service import Service, Unknown, caption_by
+from vidcap.server.service import Service, Unknown
 from vidcap.text.tokens import one_line
 from vidcap.workspace import feedback
+from vidcap.workspace.catalogue import Clip
 from vidcap.workspace.runs import Run, all_runs
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ class Rater:
             own = member.clips.get(key)
             if own and not references:
                 references, labelled = own.captions, member.model_labelled
-            name, caption = one_line(member.describer.name), caption_by(member.describer, clip)
+            name, caption = one_line(member.describer.name), self._caption(member.describer, clip)
             runs.append(RunCaption(run=name, caption=caption, split=own.split if own else None))
         return SideBySide(runs=runs, references=list(references), model_labelled=labelled)
 
@@ -62,7 +64,7 @@ class Rater:
 
         clip = min(clips, key=lambda clip: turn(clip.digest))
         model = min(members, key=lambda each: (times[clip.digest, each.describer.weights], random.random())).describer
-        caption, ticket = caption_by(model, clip), secrets.token_hex(12)
+        caption, ticket = self._caption(model, clip), secrets.token_hex(12)
         self._tickets[ticket] = feedback.Rating(clip.id, clip.digest, model.name, model.weights, caption, 0)
         if len(self._tickets) > _MOST_TICKETS:
             del self._tickets[next(iter(self._tickets))]
@@ -74,6 +76,9 @@ class Rater:
             raise Unknown("That caption has been rated, or was offered too long ago. Ask for the next.")
         feedback.record(replace(self._tickets[vote.ticket], score=vote.score), self._service.workdir)
         del self._tickets[vote.ticket]
+
+    def _caption(self, describer: Describer, clip: Clip) -> str:
+        return Descriptions(describer, self._service.workdir).caption(clip)
 
     def _members(self) -> list[_Member]:
         """The latest runs, and the served model. A run that cannot caption is left out."""
@@ -88,7 +93,7 @@ class Rater:
         try:
             if (record := run.record()).recipe.imported:
                 return None
-            describer = Choice(run.best, self._service.workdir, self._service.choice.device).describer
+            describer = choose(run.best, self._service.workdir, self._service.choice.device).describer
             clips = {example.digest: example for example in run.examples() if example.start is None}
         except VidcapError as error:
             log.warning("%s", error)

@@ -41,7 +41,7 @@ def create_app(service: Service) -> FastAPI:
 
 
 def _routes(service: Service) -> APIRouter:
-    api, panel = APIRouter(), Rater(service)
+    api, rater = APIRouter(), Rater(service)
     models, decoders = ThreadPoolExecutor(1), ThreadPoolExecutor(usable_cores())
 
     async def in_turn(work: Callable[..., T], *arguments: Any) -> T:
@@ -86,7 +86,7 @@ def _routes(service: Service) -> APIRouter:
     @api.get("/api/videos/{video}/runs")
     async def runs(video: str) -> SideBySide:
         """What each of the latest runs says of it, and its reference captions."""
-        return await in_turn(panel.side_by_side, video)
+        return await in_turn(rater.side_by_side, video)
 
     @api.post("/api/corrections", status_code=201)
     def correct(correction: NewCorrection) -> Line:
@@ -96,12 +96,12 @@ def _routes(service: Service) -> APIRouter:
     @api.get("/api/ratings/next")
     async def ballot() -> Ballot:
         """A caption to rate, by a model that is not named."""
-        return await in_turn(panel.ballot)
+        return await in_turn(rater.ballot)
 
     @api.post("/api/ratings", status_code=204)
     async def rate(vote: Vote) -> None:
         """Store a rating, which `vidcap compare` will show."""
-        await in_turn(panel.vote, vote)
+        await in_turn(rater.vote, vote)
 
     return api
 

@@ -5,7 +5,6 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 from typing import BinaryIO
 
 from vidcap.configs.segments import Segments
@@ -13,9 +12,9 @@ from vidcap.data.names import clip_id, has_video_extension
 from vidcap.errors import UsageError, VideoError
 from vidcap.files import replacing, stream_digest
 from vidcap.media.identity import stamp_of
-from vidcap.pipeline.captioning.describer import Describer
+from vidcap.pipeline.captioning.descriptions import Descriptions
+from vidcap.pipeline.captioning.footage import length_of
 from vidcap.pipeline.captioning.loading import Choice
-from vidcap.pipeline.captioning.segments import cached_cues, cues, length_of
 from vidcap.pipeline.commands.search import Searcher
 from vidcap.server.schemas import Card, Description, Found, Line, NewCorrection, Page
 from vidcap.text.tokens import one_line, words
@@ -31,12 +30,13 @@ class Service:
     def __init__(self, choice: Choice) -> None:
         self.choice, self.describer, self.workdir = choice, choice.describer, choice.workdir
         self.describer.warm_up()
-        self._searcher = Searcher(self.describer)
+        self._descriptions = Descriptions(self.describer, self.workdir)
+        self._searcher = Searcher(self._descriptions)
         self._catalogue = Catalogue(self.workdir)
         self._listed: tuple[int | None, dict[str, Entry]] = None, {}
         self._searched: object = None  # the state of the library at the last search
         self._digests: dict[str, str] = {}  # by path
-        self.length = lru_cache(maxsize=1024)(lambda clip: length_of(clip.path, self.workdir))
+        self.length = lru_cache(maxsize=1024)(lambda clip: length_of(clip, self.workdir))
 
     def videos(self) -> dict[str, Entry]:
         """By digest. Other commands may add to the library while this one runs."""
@@ -51,33 +51,19 @@ class Service:
         return found[-1]
 
     def page(self, offset: int, limit: int) -> Page:
-        videos, corrected, cards = list(self.videos().values()), feedback.corrections(self.workdir), []
-        for video in videos[offset : offset + limit]:
-            own = corrected.get((video.clip.digest, None, None))
-            caption = own.caption if own else self._cached_caption(video)
-            cards.append(Card(id=one_line(video.clip.id), video=video.clip.digest, caption=caption))
+        videos = list(self.videos().values())
+        shown = videos[offset : offset + limit]
+        cards = [
+            Card(id=one_line(video.clip.id), video=video.clip.digest, caption=caption)
+            for video, caption in zip(shown, self._descriptions.headlines(shown), strict=True)
+        ]
         return Page(model=one_line(self.describer.name), total=len(videos), videos=cards)
 
-    def _cached_caption(self, video: Entry) -> str | None:
-        """Of the whole video, or else of its first segment."""
-        if said := self.describer.cached([video.clip.example], None):
-            return said[video.clip.example].caption
-        timed = cached_cues(self.describer, video.clip, video.segments, None) if video.segments else None
-        return timed[0].caption if timed else None
-
     def describe(self, clip: Clip, segments: Segments | None, keep: bool) -> Description:
-        if segments is None:
-            lines, seconds = [Line(caption=caption_by(self.describer, clip))], self.length(clip)
-        else:
-            found = list(cues(self.describer, clip, segments, None))
-            lines, seconds = [Line(caption=c.caption, start=c.start, end=c.end) for c in found], found[-1].end
+        lines = [Line(**vars(line)) for line in self._descriptions.current(clip, segments)]
+        name, seconds = one_line(self.describer.name), lines[-1].end or self.length(clip)
         if keep:
             self._catalogue.add_captioned([clip], segments)
-        corrected = feedback.corrections(self.workdir)
-        for line in lines:
-            if own := corrected.get((clip.digest, line.start, line.end)):
-                line.caption, line.corrected = own.caption, True
-        name = one_line(self.describer.name)
         return Description(id=one_line(clip.id), video=clip.digest, model=name, seconds=seconds, captions=lines)
 
     def receive(self, file: BinaryIO, name: str, segments: Segments | None, keep: bool) -> Description:
@@ -123,10 +109,3 @@ class Service:
         correction = feedback.Correction(clip.id, str(clip.path), clip.digest, new.start, new.end, caption)
         feedback.record(correction, self.workdir)
         return Line(caption=caption, start=new.start, end=new.end, corrected=True)
-
-
-def caption_by(describer: Describer, clip: Clip) -> str:
-    said, failed = describer.describe([clip.example])
-    if failed:
-        raise VideoError(failed[Path(clip.path)])
-    return said[clip.example].caption

@@ -26,6 +26,10 @@ class Clip:
     path: Path
     digest: str  # of the file's bytes
 
+    @classmethod
+    def of(cls, example: Example) -> "Clip":
+        return cls(example.id, Path(example.path), example.digest)
+
     @property
     def example(self) -> Example:
         """The whole clip, with no captions."""
@@ -120,13 +124,13 @@ class Catalogue:
 
     def library(self, digest: str | None = None) -> list[Entry]:
         """By id: all of it, or the files that now have `digest`. It leaves out a file that failed as it stands."""
-        paths = "digests WHERE digest = ?" if digest else "extracted UNION SELECT path FROM captioned"
+        table, having = ("digests", "WHERE digest = ?") if digest else ("extracted", "")
         rows = self._database.rows(
             f"""SELECT path, coalesce(e.id, c.id) AS id, c.segments, iif(f.digest IS c.digest, NULL, f.digest)
-            FROM (SELECT path FROM {paths})
+            FROM (SELECT path FROM {table} {having} UNION SELECT path FROM captioned {having})
             LEFT JOIN extracted e USING (path) LEFT JOIN captioned c USING (path) LEFT JOIN failures f USING (path)
             WHERE coalesce(e.id, c.id) IS NOT NULL""",
-            *([digest] if digest else []),
+            *([digest, digest] if digest else []),
         )
         listed = {self._full(path): rest for path, *rest in rows}
         now, _ = self.digests(listed)

@@ -11,6 +11,7 @@ CREATE TABLE extracted (path PRIMARY KEY, id, root, digest);
 CREATE INDEX extracted_by_digest ON extracted (digest);
 -- The videos given to `caption` or kept by the server, and how each was last cut.
 CREATE TABLE captioned (path PRIMARY KEY, id, digest, segments);
+CREATE INDEX captioned_by_digest ON captioned (digest);
 -- `digest` is of the bytes that failed, or null if they could not be read.
 CREATE TABLE failures (path PRIMARY KEY, digest, cause);
 -- The features that `train` uses, in the order that it fuses them.

@@ -10,15 +10,15 @@ from vidcap.configs.segments import Segments, parse_segments
 from vidcap.errors import UsageError, VidcapError, VideoError, some
 from vidcap.files import PathLike
 from vidcap.media.jobs import Done, Failed
-from vidcap.pipeline.captioning.describer import Describer
+from vidcap.pipeline.captioning.descriptions import Descriptions
+from vidcap.pipeline.captioning.footage import length_of
 from vidcap.pipeline.captioning.loading import Choice, choose
-from vidcap.pipeline.captioning.segments import cues
 from vidcap.pipeline.decoding import announce, identify, settle
 from vidcap.pipeline.features.cluster import Cluster, warm
 from vidcap.pipeline.features.foreign import feature_files, is_feature_file, read_foreign
 from vidcap.text.formats import Caption
 from vidcap.workspace.catalogue import Catalogue, Clip
-from vidcap.workspace.discovery import Paths, as_paths, find_videos
+from vidcap.workspace.discovery import Paths, Video, as_paths, find_videos
 from vidcap.workspace.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -71,21 +71,22 @@ class Model:
         ray: str | None = None,
     ) -> Iterator[Caption]:
         """As `caption_all`, but yields each segment's caption when it is ready, and puts causes into `failed`."""
-        describer, given, how = self._describer, as_paths(paths), parse_segments(segments)
+        describer, workdir = self._describer, self._choice.workdir
+        given, how = as_paths(paths), parse_segments(segments)
         if not describer.reads_video:
             trained = cast("TrainedDescriber", describer)
             if how or ray:
                 raise UsageError(f"{trained.checkpoint.path}: `--segments` and `--ray` need a model of raw video.")
-            yield from _caption_features(trained, given, beam, failed)
+            yield from _caption_features(trained, given, beam, workdir, failed)
             return
-        if not (clips := _clips(given, describer.workdir, failed)):
+        if not (clips := _clips(given, workdir, failed)):
             return  # and download nothing
         if ray is not None:  # fill the cache, which is then read as usual
             job = replace(self._choice), beam, how
             failed |= settle(clips, Cluster(ray, self._choice.device).spread(_work, job, clips), "Captioning")
             clips = [clip for clip in clips if clip.path not in failed]
-        yield from _captions(describer, clips, beam, how, failed)
-        Catalogue(describer.workdir).add_captioned([clip for clip in clips if clip.path not in failed], how)
+        yield from _captions(Descriptions(describer, workdir, beam), clips, how, failed)
+        Catalogue(workdir).add_captioned([clip for clip in clips if clip.path not in failed], how)
 
 
 def load(
@@ -108,6 +109,12 @@ def load(
     return Model(choose(model, Workdir.at(workdir), device, weights, fast, style=style, prompt=prompt, frames=frames))
 
 
+def spanning_video(row: Caption, workdir: Workdir) -> Caption:
+    """A whole clip's caption as a cue from its start to its end."""
+    (clip,), _ = Catalogue(workdir).identify([Video(row.id, Path(row.path), Path())])
+    return replace(row, start=0.0, end=length_of(clip, workdir))
+
+
 def _clips(paths: list[Path], workdir: Workdir, failed: dict[Path, str]) -> list[Clip]:
     cause = "nothing says how these features were made, and a model understands only its own recipe. Pass the video."
     refused = {path: cause for path in paths if is_feature_file(path)}
@@ -119,10 +126,10 @@ def _clips(paths: list[Path], workdir: Workdir, failed: dict[Path, str]) -> list
 
 
 def _captions(
-    describer: Describer, clips: list[Clip], beam: int | None, segments: Segments | None, failed: dict[Path, str]
+    descriptions: Descriptions, clips: list[Clip], segments: Segments | None, failed: dict[Path, str]
 ) -> Iterator[Caption]:
     if segments is None:
-        said, undecoded = describer.describe([clip.example for clip in clips], beam)
+        said, undecoded = descriptions.said([clip.example for clip in clips])
         failed |= undecoded
         if long := [clip.id for clip, each in said.items() if each.seconds > _LONG]:
             log.info("One sentence says little about a long video (%s). Try `--segments shots`.", some(long, 3))
@@ -130,7 +137,7 @@ def _captions(
         return
     for clip in clips:
         try:
-            for cue in cues(describer, clip, segments, beam):
+            for cue in descriptions.cues(clip, segments):
                 yield Caption(clip.id, str(clip.path), cue.caption, cue.start, cue.end)
         except VideoError as error:
             failed |= announce({clip.path: str(error)})
@@ -140,15 +147,15 @@ def _work(job: tuple[Choice, int | None, Segments | None], clips: list[Clip]) ->
     """A cluster's task."""
     choice, beam, segments = job
     failed: dict[Path, str] = {}
-    for _ in _captions(warm(choice).describer, clips, beam, segments, failed):
+    for _ in _captions(Descriptions(warm(choice).describer, choice.workdir, beam), clips, segments, failed):
         pass
     return [(clip.digest, Failed(failed[clip.path]) if clip.path in failed else Done("")) for clip in clips]
 
 
 def _caption_features(
-    describer: "TrainedDescriber", paths: list[Path], beam: int | None, failed: dict[Path, str]
+    describer: "TrainedDescriber", paths: list[Path], beam: int | None, workdir: Workdir, failed: dict[Path, str]
 ) -> Iterator[Caption]:
-    checkpoint, workdir = describer.checkpoint, describer.workdir
+    checkpoint = describer.checkpoint
     if videos := [path for path in paths if not feature_files(path, workdir)]:
         raise VidcapError(
             f"{videos[0]}: {checkpoint.path} was trained on imported features of unknown recipe, so it cannot "

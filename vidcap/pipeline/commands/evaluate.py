@@ -12,7 +12,8 @@ from vidcap.data.examples import Example
 from vidcap.data.splits import SPLITS, split_named
 from vidcap.errors import UsageError, VidcapError, count, some, suggest
 from vidcap.files import PathLike, key_of, read_cached, write_record
-from vidcap.pipeline.captioning.loading import Choice, pretrained_name
+from vidcap.pipeline.captioning.descriptions import Descriptions
+from vidcap.pipeline.captioning.loading import Choice, choose
 from vidcap.pipeline.corpus.caption_files import read_sheets, report_notes
 from vidcap.pipeline.corpus.gather import gather, split_sizes
 from vidcap.text.metrics import Scores, score
@@ -67,8 +68,8 @@ def evaluate(
     options = ReadOptions(video_column, caption_column, language, encoding)
     split = _known_split(split)
     if predictions is None:
-        found = (model and pretrained_name(model)) or find_checkpoint(model, folder)
-        return _evaluate_model(Choice(found, folder, device, fast=fast), split, files, options, beam)
+        choice = choose(model or find_checkpoint(None, folder), folder, device, fast=fast)  # no VLM by default
+        return _evaluate_model(choice, split, files, options, beam)
     if model is not None or beam is not None or not files:
         raise UsageError("`--predictions` needs `--references`, and takes neither `--model` nor `--beam`.")
     said = read_sheets([Path(predictions)], ReadOptions(), folder)
@@ -85,7 +86,7 @@ def _known_split(name: str | None) -> str | None:
 def _evaluate_model(
     choice: Choice, split: str | None, files: list[Path], options: ReadOptions, beam: int | None
 ) -> Evaluation:
-    describer, workdir, path = choice.describer, choice.workdir, Path(choice.model)
+    describer, workdir, path = choice.describer, choice.workdir, Path(choice.source)
     run = Run(path.parent)
     own = run.examples() if run.exists else None
     if own is not None and not files:
@@ -101,7 +102,7 @@ def _evaluate_model(
     training = [example for example in own or () if example.split == "train"]
     if split != "train" and (seen := {e.digest for e in training} & {e.digest for e in chosen}):
         log.warning("The model was trained on %s among these.", count(len(seen), "video"))
-    said, failed = describer.describe(chosen, beam)
+    said, failed = Descriptions(describer, workdir, beam).said(chosen)
     if failed:
         raise VidcapError(
             f"{count(len(failed), 'video')} could not be captioned, and a score on the rest would mislead."

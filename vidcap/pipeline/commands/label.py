@@ -4,13 +4,14 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
-from vidcap.configs.prompting import DEFAULT_VLM, Prompting
+from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.data.annotations import read_sheet
 from vidcap.data.examples import Example
 from vidcap.errors import UsageError, VidcapError, count
 from vidcap.files import PathLike, append_bytes
-from vidcap.pipeline.captioning.loading import pretrained_name, prompting_of
+from vidcap.pipeline.captioning.loading import choose
 from vidcap.pipeline.captioning.vlm import VlmDescriber
 from vidcap.pipeline.decoding import identify
 from vidcap.pipeline.report import Report
@@ -44,14 +45,10 @@ def label(
 
     Rows are only ever added, for videos that have none, so corrections stay and an interrupted run goes on.
     """
-    folder, name = Workdir.at(workdir), pretrained_name(model)
-    if name is None:
-        raise UsageError(f"'{model}' is neither a hub id nor a pretrained model's folder.")
+    folder = Workdir.at(workdir)
+    choice = choose(model, folder, device, vlm_only=True, style=style, prompt=prompt, frames=frames)
     if not 1 <= per_clip <= 100:
         raise UsageError(f"per-clip must be between 1 and 100, not {per_clip}.")
-    describer = VlmDescriber(
-        name, prompting_of(style=style, prompt=prompt, frames=frames) or Prompting(), device, folder
-    )
     videos, unfound = find_videos(as_paths(paths), folder.root)
     clips, failed = identify(videos, unfound, folder)
     roots = [absolute(video.root) for video in videos] or ["."]
@@ -60,9 +57,9 @@ def label(
     known = _labelled_in(file)
     todo = [Example(names[clip], str(clip.path), clip.digest) for clip in clips if names[clip] not in known]
     if todo:
-        describer.introduce()
-        for example, captions, _ in describer.narrate(todo, failed, each=per_clip):
-            rows = [(example.id, caption, name) for caption in dict.fromkeys(captions) if caption]
+        describer = cast(VlmDescriber, choice.describer)
+        for example, captions, _ in describer.generate(todo, failed, each=per_clip):
+            rows = [(example.id, caption, choice.source) for caption in dict.fromkeys(captions) if caption]
             append_bytes(file, csv_text(rows).encode(errors="surrogateescape"), csv_text([_HEADER]).encode())
     done = [clip.id for clip in clips if names[clip] not in known and clip.path not in failed]
     if done:

@@ -12,9 +12,8 @@ from vidcap.configs.schema import MtleConfig
 from vidcap.data.index import FORMAT, Index, Row
 from vidcap.errors import UsageError, VidcapError, VideoError, count
 from vidcap.files import PathLike, key_of
-from vidcap.pipeline.captioning.describer import Describer
+from vidcap.pipeline.captioning.descriptions import Descriptions, Line, corrected
 from vidcap.pipeline.captioning.loading import choose
-from vidcap.pipeline.captioning.segments import cues
 from vidcap.pipeline.decoding import announce
 from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.feedback import corrections
@@ -42,10 +41,10 @@ class Hit:
 class Searcher:
     """A row's vector is its caption's sentence embedding, then its joint embedding if the model has one."""
 
-    def __init__(self, describer: Describer) -> None:
-        self._describer, workdir = describer, describer.workdir
-        settings = describer.cache(None).relative_to(workdir.captions)
-        self.index = Index(workdir.index / settings.parent / key_of(settings.name, _ENCODER, FORMAT))
+    def __init__(self, descriptions: Descriptions) -> None:
+        describer, workdir = descriptions.describer, descriptions.workdir
+        self._descriptions, self._joint_space = descriptions, describer.joint_space
+        self.index = Index(workdir.index / describer.weights / key_of(describer.settings(None), _ENCODER, FORMAT))
         self._videos: dict[str, Clip] = {}  # by digest
         self._live = np.zeros(0, int)  # the rows that are searched
 
@@ -58,10 +57,10 @@ class Searcher:
             log.info("Indexing %s.", count(len(new), "video"))
         for at in range(0, len(new), _VIDEOS_AT_ONCE):
             self._add(new[at : at + _VIDEOS_AT_ONCE], failed)
-        units = (self.index.units.get((digest, video.segments), []) for digest, video in distinct.items())
-        self._live = np.array([number for unit in units for number in unit], int)
+        units = {digest: self.index.units.get((digest, video.segments), []) for digest, video in distinct.items()}
+        self._live = np.array([number for unit in units.values() for number in unit], int)
         self._videos = {digest: video.clip for digest, video in distinct.items()}
-        self._correct()
+        self._correct(units)
         return failed
 
     def query(self, text: str, top: int, joint_share: float = JOINT_SHARE) -> list[Hit]:
@@ -69,7 +68,7 @@ class Searcher:
             raise UsageError("Give some words to search for, and ask for at least one result.")
         if not len(self._live):
             return []
-        (sentence,), joint = self._encoder([text]), self._describer.text_vector(text)
+        (sentence,), joint = self._encoder([text]), self._joint_space.of_text(text) if self._joint_space else None
         wanted = np.zeros(self.index.vectors.shape[1], np.float32)
         wanted[: len(sentence)] = sentence
         if joint is not None:
@@ -92,14 +91,13 @@ class Searcher:
 
     def _add(self, videos: list[Entry], failed: dict[Path, str]) -> None:
         whole = [video.clip.example for video in videos if video.segments is None]
-        said, undecoded = self._describer.describe(whole)
+        said, undecoded = self._descriptions.said(whole)
         failed |= undecoded
         rows = [Row(example.digest, None, None, None, each.caption) for example, each in said.items()]
-        joint = self._describer.clip_vectors(list(said)) if said else None
-        vectors = [()] * len(rows) if joint is None else list(joint)
+        vectors = list(self._joint_space.of_clips(list(said))) if said and self._joint_space else [()] * len(rows)
         for video in videos:
             try:
-                found = [] if video.segments is None else list(cues(self._describer, video.clip, video.segments, None))
+                found = [] if video.segments is None else list(self._descriptions.cues(video.clip, video.segments))
             except VideoError as error:
                 failed |= announce({video.clip.path: str(error)})
                 continue
@@ -109,15 +107,17 @@ class Searcher:
             captions, places = np.unique([row.caption for row in rows], return_inverse=True)
             self.index.add(rows, np.concatenate([self._encoder(captions.tolist())[places], np.array(vectors)], 1))
 
-    def _correct(self) -> None:
+    def _correct(self, units: dict[str, list[int]]) -> None:
         """In memory only: the files hold what the model said."""
-        corrected = corrections(self._describer.workdir)
-        for number in self._live.tolist() if corrected else []:
-            row = self.index.rows[number]
-            if (own := corrected.get((row.digest, row.start, row.end))) and own.caption != row.caption:
-                (sentence,) = self._encoder([own.caption])
-                self.index.rows[number] = replace(row, caption=own.caption)
-                self.index.vectors[number, : len(sentence)] = sentence
+        known = corrections(self._descriptions.workdir)
+        for digest in units.keys() & {digest for digest, _, _ in known}:
+            rows = [self.index.rows[number] for number in units[digest]]
+            lines = corrected(digest, (Line(row.caption, row.start, row.end) for row in rows), known)
+            for number, row, line in zip(units[digest], rows, lines, strict=True):
+                if line.caption != row.caption:
+                    (sentence,) = self._encoder([line.caption])
+                    self.index.rows[number] = replace(row, caption=line.caption)
+                    self.index.vectors[number, : len(sentence)] = sentence
 
 
 def search(
@@ -132,6 +132,6 @@ def search(
         raise UsageError("Give some words to search for.")
     if not (videos := Catalogue(folder).library()):
         raise VidcapError(f"{folder.root} knows no videos. Run `vidcap caption VIDEOS` first.")
-    searcher = Searcher(choose(model, folder, device).describer)
+    searcher = Searcher(Descriptions(choose(model, folder, device).describer, folder))
     searcher.refresh(videos)
     return searcher.query(query, top)

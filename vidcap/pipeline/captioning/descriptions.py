@@ -1,0 +1,90 @@
+"""A video's descriptions: what a model says of it, cached, and what stands once the user's corrections are applied."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from vidcap.configs.segments import Segments
+from vidcap.data.examples import Example
+from vidcap.errors import VideoError
+from vidcap.pipeline.captioning.cache import CaptionCache
+from vidcap.pipeline.captioning.describer import Describer, Said
+from vidcap.pipeline.captioning.segments import Cue, describe_segments
+from vidcap.workspace.catalogue import Clip, Entry
+from vidcap.workspace.feedback import Correction, Place, corrections
+from vidcap.workspace.workdir import Workdir
+
+
+@dataclass(frozen=True)
+class Line:
+    caption: str
+    start: float | None = None  # seconds, if it describes a segment
+    end: float | None = None
+    corrected: bool = False
+
+
+def corrected(digest: str, lines: Iterable[Line], known: Mapping[Place, Correction]) -> list[Line]:
+    """A video's lines, with the user's words in place of the model's where there are some."""
+    pairs = ((line, known.get((digest, line.start, line.end))) for line in lines)
+    return [replace(line, caption=own.caption, corrected=True) if own else line for line, own in pairs]
+
+
+@dataclass(frozen=True)
+class Descriptions:
+    describer: Describer
+    workdir: Workdir
+    beam: int | None = None
+
+    @cached_property
+    def _cache(self) -> CaptionCache:
+        return CaptionCache(self.workdir.captions / self.describer.weights / self.describer.settings(self.beam))
+
+    # The model's own words, which are what is scored, rated and indexed.
+
+    def said(self, examples: list[Example]) -> tuple[dict[Example, Said], dict[Path, str]]:
+        """The captions, in the order given, and the cause for each video that got none."""
+        said, failed = {example: self._cache.said(example) for example in examples}, dict[Path, str]()
+        if todo := [example for example, known in said.items() if known is None]:
+            for example, new in self.describer.describe(todo, self.beam, failed):
+                self._cache.add_said(example, new)
+                said[example] = new
+        return {example: each for example, each in said.items() if each}, failed
+
+    def caption(self, clip: Clip) -> str:
+        """Raises VideoError for a bad file."""
+        said, failed = self.said([clip.example])
+        if failed:
+            raise VideoError(failed[clip.path])
+        return said[clip.example].caption
+
+    def cues(self, clip: Clip, how: Segments) -> Iterator[Cue]:
+        """Each as soon as it is known. Raises VideoError for a bad file."""
+        if known := self._cache.cues(clip.digest, how):
+            yield from known
+            return
+        found = []
+        for cue in describe_segments(self.describer, clip, how, self.beam, self.workdir):
+            found.append(cue)
+            yield cue
+        self._cache.add_cues(clip.digest, how, found)
+
+    # With corrections.
+
+    def current(self, clip: Clip, how: Segments | None) -> list[Line]:
+        """Raises VideoError for a bad file."""
+        lines = _lines(self.cues(clip, how)) if how else [Line(self.caption(clip))]
+        return corrected(clip.digest, lines, corrections(self.workdir))
+
+    def headlines(self, videos: Iterable[Entry]) -> Iterator[str | None]:
+        """Each video's description, or else its first segment's, if that is known without running the model."""
+        known = corrections(self.workdir)
+        for video in videos:
+            said, digest = self._cache.said(video.clip.example), video.clip.digest
+            timed = _lines(self._cache.cues(digest, video.segments)) if video.segments else []
+            lines = corrected(digest, [Line(said.caption if said else ""), *timed[:1]], known)
+            yield next((line.caption for line in lines if line.caption), None)
+
+
+def _lines(cues: Iterable[Cue]) -> list[Line]:
+    return [Line(cue.caption, cue.start, cue.end) for cue in cues]
