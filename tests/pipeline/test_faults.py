@@ -149,7 +149,11 @@ def test_a_full_disk_gives_one_message_and_keeps_earlier_work(start, work):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
 
-    for command in ([*EXTRACT, "--workers", 1], ["train", *TINY_FLAGS], ["decode", "videos", "--fps", 30]):
+    for command in (
+        [*EXTRACT, "--workers", 1],
+        ["train", *TINY_FLAGS],
+        ["decode", "videos", "--fps", 30, "--workers", 1],
+    ):
         said = finish(start(*command, preexec_fn=little_room), 1)
         assert said.count("Error: ") == 1 and "cannot write" in said and "earlier work is kept" in said
         assert not list(work.rglob(".*.part"))

@@ -30,10 +30,9 @@ def read(path: Path, probe: Probe, times: list[Fraction]) -> Iterator[Frame]:
 
     numbers = probe.numbers(times).tolist()
     try:
-        # By descriptor, since decord takes only UTF-8 names. The reader is not kept: an idle one goes on decoding.
+        # As an open file, since decord takes only UTF-8 names. The reader is not kept: an idle one goes on decoding.
         with path.open("rb") as file:
-            source = f"/dev/fd/{file.fileno()}"
-            batch = decord.VideoReader(source, num_threads=1, fault_tol=0).get_batch(numbers).asnumpy()
+            batch = decord.VideoReader(file, num_threads=1, fault_tol=0).get_batch(numbers).asnumpy()
     except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError) as error:
         raise VideoError("decord could not read it, so it may be damaged. `--decoder pyav` says more.") from error
     for time, rgb in zip(times, batch, strict=True):

@@ -1,11 +1,15 @@
 """What a decoding worker is asked to do, and what it answers."""
 
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from vidcap.configs.recipe import Preprocessing, Sampling
+
+READY = b"vidcap worker\n"  # a worker writes this line, and then only messages
 
 
 @dataclass(frozen=True)
@@ -49,3 +53,8 @@ class Failed:
 
 
 Event = Chunk | Done | Failed
+
+
+def send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()

@@ -1,6 +1,7 @@
 """Run decoding jobs in worker processes, and outlive the ones that hang or crash."""
 
 import os
+import pickle
 import queue
 import subprocess
 import sys
@@ -8,30 +9,32 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from multiprocessing import Pipe
+from typing import IO, cast
 
 from vidcap.configs import limits
-from vidcap.media.jobs import Chunk, Event, Failed, Job
+from vidcap.media.jobs import READY, Chunk, Event, Failed, Job, send
 
 _START_SECONDS = 60  # imports on a busy machine are not a stall
+_TICK_SECONDS = 0.25
 
 
 class _Process:
     """One worker. Not `multiprocessing.Process`, which would re-import the user's script, and torch with it."""
 
     def __init__(self) -> None:
-        self._pipe, theirs = Pipe()
-        with theirs:
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "vidcap.media.worker", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,  # FFmpeg's chatter; causes come back through the pipe
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is the parent's to handle
-            )
-        self._started = False
+        self._stall = limits.STALL.value
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "vidcap.media.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # FFmpeg's chatter; causes come back as events
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+        )
+        self._jobs, self._events = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
+        self._started = self._hung = False
+        self._wait: object = None  # a new object for each message that is being waited for
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def alive(self) -> bool:
@@ -39,31 +42,49 @@ class _Process:
 
     def run(self, job: Job) -> Iterator[Event]:
         try:
-            self._pipe.send(job)
-            while self._pipe.poll(max(limits.STALL.value, 0 if self._started else _START_SECONDS)):
-                self._started = True
-                message = self._pipe.recv()
-                if isinstance(message, Exception):
-                    raise message
-                if message is not None:  # None is a heartbeat
-                    yield message
-                    if not isinstance(message, Chunk):
+            send(job, self._jobs)
+            while True:
+                if (event := self._receive()) is not None:  # None is a heartbeat
+                    yield event
+                    if not isinstance(event, Chunk):
                         return
-            cause = f"the decoder hung, and was stopped after {limits.STALL}."
-        except (EOFError, OSError):
-            cause = f"the decoder crashed (exit status {self._child.wait()})."
-        self.kill()
-        yield Failed(cause)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self.kill()
+        if self._hung:
+            yield Failed(f"the decoder hung, and was stopped after {limits.STALL}.")
+        else:
+            yield Failed(f"the decoder crashed (exit status {self._child.returncode}).")
+
+    def _receive(self) -> Event | None:
+        self._wait = object()
+        if not self._started:  # pass over anything that Python's start-up files print
+            self._started = any(line.endswith(READY) for line in self._events)
+        message = pickle.load(self._events)
+        self._wait = None
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def _watch(self) -> None:
+        """Only POSIX can put a timeout on a pipe. This counts ticks and reads no clock, so Ctrl-Z is no stall."""
+        watched, silence = None, 0.0
+        while not self._closed.wait(_TICK_SECONDS):
+            silence = silence + _TICK_SECONDS if watched is not None and watched is self._wait else 0
+            watched = self._wait
+            if silence > max(self._stall, 0 if self._started else _START_SECONDS):
+                self._hung = True
+                self._child.kill()
 
     def kill(self) -> None:
         self._child.kill()
         self._child.wait()
 
     def close(self) -> None:
+        self._closed.set()
         self.kill()
-        self._pipe.close()
-        assert self._child.stdin
-        self._child.stdin.close()
+        self._events.close()
+        with suppress(OSError):  # a job that it never read
+            self._jobs.close()
 
 
 class _Pool:

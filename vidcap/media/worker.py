@@ -1,17 +1,20 @@
 """A decoding process. It loads no torch, and its parent may kill it at any moment."""
 
 import os
+import pickle
+import queue
+import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from itertools import islice
-from multiprocessing.connection import Connection
+from typing import IO
 
 from vidcap.errors import VidcapError, VideoError
 from vidcap.media import frame_cache
 from vidcap.media.images import fit
-from vidcap.media.jobs import Chunk, Done, Failed, Form, Job
+from vidcap.media.jobs import READY, Chunk, Done, Failed, Form, Job, send
 from vidcap.media.reuse import mark_fresh
 from vidcap.media.sampling import Frame
 from vidcap.media.video import sample_video
@@ -20,21 +23,21 @@ _BEAT_SECONDS = 0.25
 
 
 class _Worker:
-    def __init__(self, parent: Connection) -> None:
+    def __init__(self, parent: IO[bytes]) -> None:
         self._parent = parent
         self._last_beat = 0.0
 
-    def serve(self) -> None:
-        while True:
-            job = self._parent.recv()
-            try:
-                self._parent.send(self._run(job))
-            except VideoError as error:
-                self._parent.send(Failed(str(error)))
-            except VidcapError as error:  # not this video's fault (a full disk, say): the parent stops
-                self._parent.send(error)
-            except Exception as error:
-                self._parent.send(Failed(f"it could not be decoded ({type(error).__name__}: {error})."))
+    def answer(self, job: Job) -> None:
+        last: Done | Failed | VidcapError
+        try:
+            last = self._run(job)
+        except VideoError as error:
+            last = Failed(str(error))
+        except VidcapError as error:  # not this video's fault (a full disk, say): the parent stops
+            last = error
+        except Exception as error:
+            last = Failed(f"it could not be decoded ({type(error).__name__}: {error}).")
+        send(last, self._parent)
 
     def _run(self, job: Job) -> Done:
         if job.form and frame_cache.is_sound(job.cached_frames, self._beat):
@@ -57,7 +60,7 @@ class _Worker:
         while chunk := dict(islice(fitted, form.chunk_size)):
             sent = [each for each in chunk.values() if each]
             fresh = [bool(each) for each in chunk.values()]
-            self._parent.send(Chunk(list(chunk), fresh, [each[0] for each in sent], [(*each[1:],) for each in sent]))
+            send(Chunk(list(chunk), fresh, [each[0] for each in sent], [(*each[1:],) for each in sent]), self._parent)
 
     def _beating(self, frames: Iterator[Frame]) -> Iterator[Frame]:
         for frame in frames:
@@ -66,16 +69,30 @@ class _Worker:
 
     def _beat(self) -> None:
         if time.monotonic() - self._last_beat > _BEAT_SECONDS:
-            self._parent.send(None)
+            send(None, self._parent)
             self._last_beat = time.monotonic()
 
 
-def _exit_with_parent() -> None:
-    """Standard input closes when the parent dies, however it dies. Leave even if a decoder is stuck."""
-    os.read(0, 1)
-    os._exit(0)
+def _listen(jobs: queue.SimpleQueue[Job]) -> None:
+    """Standard input closes when the parent dies, however it dies. Leave then, even if a decoder is stuck."""
+    try:
+        while True:
+            jobs.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    parent = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # so that nothing that a decoder prints comes between the messages
+    parent.write(READY)
+    jobs = queue.SimpleQueue[Job]()
+    threading.Thread(target=_listen, args=[jobs], daemon=True).start()
+    worker = _Worker(parent)
+    while True:
+        worker.answer(jobs.get())
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _Worker(Connection(int(sys.argv[1]))).serve()
+    main()
