@@ -154,7 +154,6 @@ def test_flags_settle_what_is_ambiguous():
     [
         ("a.csv", "video,alt,note\na,x,y", "--caption-column"),
         ("a.csv", "take,alt,note\na,x,y", "--video-column"),
-        ("a.csv", "video,caption\na,кошка".encode("cp1251"), "--encoding"),
         ("a.csv", "video,caption\na,x".encode("utf-16-le"), "--encoding"),
         ("a.csv", "video,caption\na,a dog, running", "line 2.*more cells"),
         ("a.csv", 'video,caption\na,"a dog\nb,a cat', "line 2.*quote"),
@@ -192,3 +191,16 @@ def test_a_large_file_is_refused_until_the_limit_is_raised(monkeypatch):
 def test_leaks():
     Path("a.csv").write_text("video,caption,split\na,x,train\na,y,test\nabcdefghijk_1_2,x,train\nabcdefghijk_5_9,x,val")
     assert leaks(merge([read_sheet(Path("a.csv"))])) == (["a"], ["abcdefghijk"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("caption", ["a ½ cup × 2", "“crème brûlée” costs 5 €", "é"])  # noqa: RUF001
+def test_the_usual_encodings_read_however_short_the_text(caption, encoding):
+    assert read({"a.txt": f"a {caption}".encode(encoding)}) == {"a": ([caption], None)}
+
+
+@pytest.mark.parametrize(("caption", "encoding"), [("кошка", "cp1251"), ("男人唱歌", "gbk"), ("łąka", "cp1250")])
+def test_an_assumed_encoding_is_shown(caption, encoding):
+    Path("a.csv").write_bytes(f"video,caption\na,{caption}".encode(encoding))
+    sheet = read_sheet(Path("a.csv"))
+    assert sheet.rows[0].captions[0] in sheet.notes[0] and "--encoding" in sheet.notes[0]

@@ -16,8 +16,8 @@ from vidcap.configs import limits
 from vidcap.data.annotations.rows import BadAnnotations
 
 Grid = list[tuple[int, list[Any]]]  # each row's number and its cells
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding with `--encoding`."
+_USUAL_ENCODINGS = ["utf-8", "windows-1252"]  # tried in this order, after a byte-order mark
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # UnicodeDammit takes no text for failure
 
 
 def _check_size(size: int) -> None:
@@ -33,22 +33,19 @@ def is_workbook(path: Path) -> bool:
 def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     """The text with plain line ends, and a note if its encoding had to be assumed."""
     _check_size(path.stat().st_size)
-    content, notes = path.read_bytes(), []
-    if encoding or content in (b"", *_MARKS):  # UnicodeDammit takes no text for failure
-        try:
-            text = content.decode(encoding) if encoding else ""
-        except (LookupError, UnicodeError) as error:
-            raise BadAnnotations(f"cannot be read as {encoding}: {error}.") from error
-    else:
-        guess = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-        text = guess.unicode_markup or ""
-        if not (guess.original_encoding or "utf").startswith("utf") or guess.contains_replacement_characters:
-            # Western text has an accent here and there; Cyrillic or Chinese misread this way has little else.
-            if guess.original_encoding != "windows-1252" or re.search(r"[^\x00-\x7f]{4}|Ã[\xa0-\xbf]", text):
-                raise BadAnnotations(f"it is not text in UTF-8, UTF-16 or Windows-1252. {_NAME_THE_ENCODING}")
-            notes.append("read as Windows-1252; if accents look wrong, pass `--encoding`")
+    content = path.read_bytes()
+    if content in _EMPTY:
+        return "", []
+    try:
+        read = UnicodeDammit(content.decode(encoding) if encoding else content, user_encodings=_USUAL_ENCODINGS)
+    except (LookupError, UnicodeError) as error:
+        raise BadAnnotations(f"cannot be read as {encoding}: {error}.") from error
+    text, assumed, notes = read.unicode_markup or "", read.original_encoding or "utf-8", []
+    if read.contains_replacement_characters or not assumed.startswith("utf"):
+        sample = next((line for line in text.split("\n") if not line.isascii()), "")
+        notes.append(f"not UTF-8, so read as {assumed}. If {sample[:200]!r} looks wrong, pass `--encoding`")
     if "\0" in text:
-        raise BadAnnotations(f"it holds NUL bytes, so it is not plain text. {_NAME_THE_ENCODING}")
+        raise BadAnnotations("it holds NUL bytes, so it is not plain text. Save it as UTF-8, or pass `--encoding`.")
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff")), notes
 
 
