@@ -1,12 +1,11 @@
-import subprocess
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-import httpx
 import pytest
 
 import vidcap
-from tests.support import TINY, VIDCAP, private_copy
+from tests.support import TINY, private_copy
+from tests.support.server import serving
 
 
 @pytest.fixture(scope="session")
@@ -20,15 +19,9 @@ def _two_runs(_trained_once, tmp_path_factory):
 @contextmanager
 def _serving(root, truth, folder):
     private_copy(root, folder)
-    command = [*VIDCAP, "--workdir", folder / "work", "serve", "--port", "0", "--model", "sibnet", "--max-upload", "1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            address = process.stdout.readline().split()[-1]
-            with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
-                keys = {card["id"]: card["video"] for card in client.get("api/videos").json()["videos"]}
-                yield SimpleNamespace(client=client, address=address, folder=folder, truth=truth, keys=keys)
-        finally:
-            process.terminate()
+    with serving(folder / "work", "--model", "sibnet", "--max-upload", "1") as client:
+        keys = {card["id"]: card["video"] for card in client.get("api/videos").json()["videos"]}
+        yield SimpleNamespace(client=client, address=str(client.base_url), folder=folder, truth=truth, keys=keys)
 
 
 @pytest.fixture
