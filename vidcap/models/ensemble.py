@@ -21,7 +21,7 @@ class _Contexts(NamedTuple):
         return _Contexts([context.select(rows) for context in self.each])
 
 
-class _Vote(Decoder):
+class _MeanDecoder(Decoder):
     """Averages the members' probabilities."""
 
     def __init__(self, decoders: Sequence[Decoder]) -> None:
@@ -56,7 +56,7 @@ class Ensemble(Captioner):
         super().__init__(config, feature_width)
         self._members = list(members)
         self.ensemble = nn.ModuleList(members)
-        self.decoder = _Vote([member.decoder for member in members])
+        self.decoder = _MeanDecoder([member.decoder for member in members])
         self.loss_weights = members[0].loss_weights
 
     @property

@@ -76,7 +76,7 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
         batches = replace(batches, farthest=farthest)
     if cut := sum(caption[-1] != END for clip in batches.captions for caption in clip):
         log.info("Cut %s at %d words (data.max_words).", count(cut, "caption"), config.data.max_words)
-    jury = Reranker.of(batches, trainer.model).tensors if config.search.jury else {}
+    reranker = Reranker.of(batches, trainer.model).tensors if config.search.jury else {}
     validation = Batches.of(checking, description.vocabulary, read, config)
 
     for number in range(len(history) + 1, config.train.epochs + 1):
@@ -92,8 +92,8 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
         if improved:
             exported = copy.deepcopy(trainer.exported)
             exported.drop_training_parts()
-            save_checkpoint(run.best, description, model=exported.state_dict(), jury=jury)
-        save_checkpoint(run.last, replace(description, history=history), jury=jury, **trainer.state())
+            save_checkpoint(run.best, description, model=exported.state_dict(), jury=reranker)
+        save_checkpoint(run.last, replace(description, history=history), jury=reranker, **trainer.state())
         run.mark_latest()
         logbook.add(history, config.train.epochs)
     return True

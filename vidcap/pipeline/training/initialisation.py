@@ -13,7 +13,7 @@ from vidcap.pipeline.corpus.gather import Corpus
 from vidcap.text.mbr import word_rarity
 from vidcap.text.vocabulary import loop_length
 
-_MOST_RECALLED = 20_000  # clips; each adds a row of features to the checkpoint
+_MOST_RETRIEVED = 20_000  # clips; each adds a row of features to the checkpoint
 _BANK = (".looks", ".bags", ".shares")  # Retrieval's buffers, which describe the training clips
 
 
@@ -31,7 +31,7 @@ def new_model(batches: Batches, corpus: Corpus, origin: Checkpoint | None) -> tu
         span=min(max(statistics.longest, before.span if before else 0), config.data.max_frames),
         no_repeat=loop_length([text for clip in batches.sentences for text in clip], config.search.no_repeat),
         weights_file=corpus.weights_file,
-        recalled=min(len(used), _MOST_RECALLED) if config.decoder.neighbours else 0,
+        recalled=min(len(used), _MOST_RETRIEVED) if config.decoder.neighbours else 0,
         labelled_by=tuple(sorted({*corpus.labelled_by, *(before.labelled_by if before else ())})),
         origin=origin.digest if origin else None,
     )

@@ -22,7 +22,9 @@ class Likelihood(nn.Module):
         return self.model.total(terms), {f"{name}_loss": term.detach() for name, term in terms.items()}
 
 
-class SelfCritical(nn.Module):
+class Scst(nn.Module):
+    """Self-critical sequence training, on CIDEr-D."""
+
     def __init__(self, model: Captioner, reward: Cider, config: Config) -> None:
         super().__init__()
         self.model, self._reward, self._config = model, reward, config

@@ -23,7 +23,7 @@ from vidcap.models.captioner import Captioner
 from vidcap.models.tensors import Batch
 from vidcap.pipeline.checkpoint import Checkpoint, Tensors
 from vidcap.pipeline.training.distributed import Ranks, gathered
-from vidcap.pipeline.training.objectives import Likelihood, SelfCritical
+from vidcap.pipeline.training.objectives import Likelihood, Scst
 from vidcap.text.cider import Cider
 
 _WARM_UP_STEPS = 30
@@ -48,8 +48,8 @@ class Trainer:
     def state(self) -> dict[str, Tensors]:
         moments = self._optimizer.state_dict()["state"]
         flat = {f"{number}.{name}": value for number, values in moments.items() for name, value in values.items()}
-        average = {"average": self.exported.state_dict()} if self._train.average else {}
-        return {"model": self.model.state_dict(), "optimizer": flat} | average
+        ema = {"average": self.exported.state_dict()} if self._train.average else {}
+        return {"model": self.model.state_dict(), "optimizer": flat} | ema
 
     def restore(self, checkpoint: Checkpoint) -> None:
         moments: dict[int, Tensors] = defaultdict(dict)
@@ -68,9 +68,9 @@ class Trainer:
         """
         rng, ranks = np.random.default_rng([self._train.seed, epoch]), self._ranks
         torch.manual_seed(int(rng.integers(2**62)) + ranks.rank)
-        critical = 0 < self._train.critical_from <= epoch
-        objective = self._objective(critical, batches)
-        batches = batches.by_clip() if critical else batches
+        scst = 0 < self._train.critical_from <= epoch
+        objective = self._objective(scst, batches)
+        batches = batches.by_clip() if scst else batches
         if epoch == self._train.critical_from:
             self._optimizer.state.clear()  # its moments are those of another loss
         steps, sums = batches.steps_per_epoch, defaultdict[str, float](float)
@@ -80,10 +80,10 @@ class Trainer:
                 factor = rate_factor(self._train, step, steps)
                 rates = self._train.encoder_rate * factor, self._train.decoder_rate * factor
                 for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
-                    group["lr"] = self._train.critical_rate if critical else rate
+                    group["lr"] = self._train.critical_rate if scst else rate
                 for name, value in self._step(objective, share, epoch).items():
                     sums[name] += value / steps
-                self._average(step)
+                self._update_ema(step)
                 advance(1)
         self.model.eval()
         return {**sums, "rate": self._optimizer.param_groups[1]["lr"]}
@@ -98,17 +98,17 @@ class Trainer:
             captions += len(batch.captions)
         return total / captions
 
-    def _objective(self, critical: bool, batches: Batches) -> nn.Module:
+    def _objective(self, scst: bool, batches: Batches) -> nn.Module:
         objective: nn.Module = Likelihood(self.model)
-        if critical:
+        if scst:
             self._reward = self._reward or Cider(batches.references())
-            objective = SelfCritical(self.model, self._reward, self._config)
+            objective = Scst(self.model, self._reward, self._config)
         if self._ranks.size == 1:
             return objective
         # Every rank works out the same buffers. Torch has renamed the option that would send them at each step.
         renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
         unsent: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
-        return DistributedDataParallel(objective, find_unused_parameters=critical, **unsent)
+        return DistributedDataParallel(objective, find_unused_parameters=scst, **unsent)
 
     def _tensors(self, arrays: Arrays) -> Tensors:
         return {name: torch.from_numpy(array).to(self._ranks.device) for name, array in arrays.items()}
@@ -139,15 +139,15 @@ class Trainer:
         return values
 
     @torch.no_grad()
-    def _average(self, step: int) -> None:
+    def _update_ema(self, step: int) -> None:
         if self._train.average:
-            kept = min(self._train.average, step / (step + 10))  # forget the random start quickly
+            decay = min(self._train.average, step / (step + 10))  # forget the random start quickly
             for mean, latest in zip(self.exported.parameters(), self.model.parameters(), strict=True):
-                mean.lerp_(latest, 1 - kept)
+                mean.lerp_(latest, 1 - decay)
 
 
 def rate_factor(config: TrainConfig, step: int, steps_per_epoch: int) -> float:
-    """What both learning rates are multiplied by, before any self-critical epochs. `step` counts from 0."""
+    """What both learning rates are multiplied by, before any SCST epochs. `step` counts from 0."""
     if config.schedule == "cosine":
         epochs = max(1, min(config.epochs, (config.critical_from or math.inf) - 1))
         return min(1, (step + 1) / _WARM_UP_STEPS) * (1 + math.cos(math.pi * step / (epochs * steps_per_epoch))) / 2
