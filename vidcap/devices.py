@@ -1,32 +1,97 @@
-"""Choose where torch computes."""
+"""Choose where torch computes, and know when that place has run out of memory."""
+
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import torch
 
-from vidcap.errors import UsageError, VidcapError
+from vidcap.errors import UsageError, VidcapError, brief
+
+log = logging.getLogger(__name__)
+_CPU = torch.device("cpu")
+# Only CUDA's caching allocator has an error class. Its driver and libraries, MPS and the CPU just say so.
+_NO_MEMORY = re.compile("out of memory|ALLOC_FAILED|Invalid buffer size|DefaultCPUAllocator|bad_alloc")
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` takes CUDA, then Apple's MPS, then the CPU."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if name == "auto":
-        return torch.device(next(kind for kind, number in counts.items() if number))
-    kind, colon, index = name.partition(":")
-    if kind not in counts or (colon and not index.isdecimal()):
-        raise UsageError(f"'{name}' is not a device. Choose auto, cpu, mps, cuda or cuda:N.")
-    if int(index or 0) >= counts[kind]:
-        raise VidcapError(f"This machine has no device '{name}'. Use `--device auto`.")
-    return torch.device(name)
+    """`auto` takes the first that works of CUDA, Apple's MPS and the CPU."""
+    return next(_usable(name), _CPU)
 
 
 def backbone_devices(name: str) -> list[torch.device]:
-    """As `choose_device`, but `auto` and `cuda` take every visible GPU."""
-    device = choose_device(name)
-    if device.type == "cuda" and device.index is None:
-        return [torch.device("cuda", number) for number in range(torch.cuda.device_count())]
-    return [device]
+    """As `choose_device`, but `auto` and `cuda` take every GPU that works."""
+    return list(_usable(name)) or [_CPU]
 
 
 def captioner_device(name: str) -> torch.device:
     """As `choose_device`, but `auto` passes over MPS: a captioner's work is many small steps."""
-    device = choose_device(name)
-    return torch.device("cpu") if name == "auto" and device.type == "mps" else device
+    return _CPU if name == "auto" and not torch.cuda.device_count() else choose_device(name)
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error)))
+
+
+@contextmanager
+def if_out_of_memory(message: str) -> Iterator[None]:
+    """Turn running out of memory, on any device, into a message with a remedy."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise VidcapError(message) from error
+        raise
+
+
+def _usable(name: str) -> Iterator[torch.device]:
+    """Each GPU is tried only when it is asked for, as trying takes some of its memory."""
+    faults, found = [], False
+    for device in _gpus(name):
+        if fault := _fault(device):
+            faults.append(f"{device} cannot be used ({fault})")
+        else:
+            found = True
+            yield device
+    if faults and found:
+        _warn_once(f"{faults[0]}, so only the other GPUs are.")
+    elif faults and name == "auto":
+        _warn_once(f"{faults[0]}, so this runs on the CPU. `--device cpu` skips the attempt.")
+    elif faults:
+        raise VidcapError(f"{faults[0]}. Use `--device cpu`, or install a torch that suits this GPU and its driver.")
+
+
+def _gpus(name: str) -> list[torch.device]:
+    """Those that the name covers. Torch also counts cards that are too old for it, or whose driver is."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    kind, colon, index = name.partition(":")
+    if name == "auto":
+        kind = next(kind for kind, number in counts.items() if number)
+    if kind not in counts or (colon and not index.isdecimal()):
+        raise UsageError(f"'{name}' is not a device. Choose auto, cpu, mps, cuda or cuda:N.")
+    if int(index or 0) >= counts[kind]:
+        raise VidcapError(f"This machine has no device '{name}'. Use `--device auto`.")
+    if kind == "cuda" and not index:  # this process's own card comes first
+        own = torch.cuda.current_device() if torch.cuda.is_initialized() else int(os.environ.get("LOCAL_RANK", 0))
+        return [torch.device(kind, (own + step) % counts[kind]) for step in range(counts[kind])]
+    return [] if kind == "cpu" else [torch.device(kind, int(index or 0))]
+
+
+def _fault(device: torch.device) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch would say the same at length
+            torch.ones(2, device=device).sum().item()
+    except Exception as error:  # starting CUDA raises several kinds
+        return brief(error)
+    return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)

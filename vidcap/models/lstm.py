@@ -26,6 +26,12 @@ class Context(NamedTuple):
     def select(self, rows: Tensor | slice) -> "Context":
         return Context(self.keys[rows], self.mask[rows], self.frames[rows], self.gates)
 
+    def attend(self, attention: Tensor) -> Tensor:
+        """Each sentence's weighted sum of its frames' gates: (N, T) -> (N, 4H)."""
+        if attention.is_mps:  # it lacks embedding_bag in older releases of torch
+            return (attention[..., None] * self.gates[self.frames]).sum(1)
+        return F.embedding_bag(self.frames, self.gates, per_sample_weights=attention, mode="sum")
+
 
 class LstmDecoder(Decoder):
     """A standard LSTM over [word, attended value], with its input matrix split in two.
@@ -67,7 +73,7 @@ class LstmDecoder(Decoder):
         hidden, cell = state
         energies = self.energy((context.keys + self.query(hidden)[:, None]).tanh()).squeeze(-1)  # eq. 8
         attention = masked_softmax(energies.float(), context.mask)
-        seen = F.embedding_bag(context.frames, context.gates, per_sample_weights=attention, mode="sum")  # eq. 7
+        seen = context.attend(attention)  # eq. 7
         admit, keep, new, emit = (word + seen + self.state_gates(hidden)).chunk(4, -1)
         cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
         return (emit.sigmoid() * cell.tanh(), cell), attention

@@ -67,6 +67,9 @@ class Recurrent(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, frames: Tensor, mask: Tensor) -> Tensor:
-        packed = pack_padded_sequence(frames, mask.sum(1).cpu(), batch_first=True, enforce_sorted=False)
-        states, _ = pad_packed_sequence(self.rnn(packed)[0], batch_first=True, total_length=mask.shape[1])
+        packed = pack_padded_sequence(frames.float(), mask.sum(1).cpu(), batch_first=True, enforce_sorted=False)
+        # Even under bfloat16, autocast runs cuDNN's RNNs in float16, whose gradients underflow without a loss scaler.
+        with torch.autocast(frames.device.type, enabled=False):
+            packed, _ = self.rnn(packed)
+        states, _ = pad_packed_sequence(packed, batch_first=True, total_length=mask.shape[1])
         return self.dropout(states)

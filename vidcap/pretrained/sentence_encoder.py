@@ -12,7 +12,7 @@ from vidcap.pretrained.hub import pretrained, whole_model
 class SentenceEncoder:
     def __init__(self, name: str, device: torch.device) -> None:
         self._tokenizer = pretrained(AutoTokenizer, name)
-        self._model = whole_model(AutoModel, name).to(device)
+        self._model = whole_model(AutoModel, name, device=device, dtype=torch.float32)  # NumPy has no bfloat16
 
     @torch.inference_mode()
     def __call__(self, sentences: Sequence[str]) -> np.ndarray:

@@ -15,6 +15,7 @@ from transformers import (
 )
 
 from vidcap.configs.prompting import Prompting
+from vidcap.devices import is_out_of_memory
 from vidcap.errors import VidcapError, brief
 from vidcap.pretrained.hub import pretrained, whole_model
 from vidcap.text.sentences import sentence_ends, whole_sentences
@@ -28,7 +29,7 @@ class Vlm:
         half = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
         dtype = torch.bfloat16 if half else torch.float32
         self._name = name
-        self._model = whole_model(AutoModelForImageTextToText, name, dtype=dtype).to(device)
+        self._model = whole_model(AutoModelForImageTextToText, name, device=device, dtype=dtype)
         self._processor = processor = pretrained(AutoProcessor, name)
         if not getattr(processor, "chat_template", None) or not hasattr(processor, "image_processor"):
             raise VidcapError(f"{name}: it takes no instructions about images. Choose a vision-language chat model.")
@@ -51,9 +52,10 @@ class Vlm:
                 said = self._model.generate(
                     **inputs, **options, max_new_tokens=how.tokens, stopping_criteria=self._enough(start, how)
                 )[:, start:]
-        except torch.OutOfMemoryError as error:
-            raise VidcapError(f"{self._name} ran out of memory. Use fewer `--frames`, or `--device cpu`.") from error
-        except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        except (IndexError, KeyError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+            if is_out_of_memory(error):
+                remedy = "a smaller model" if self._model.device.type == "cpu" else "`--device cpu`"
+                raise VidcapError(f"{self._name} ran out of memory. Use fewer `--frames`, or {remedy}.") from error
             raise VidcapError(f"{self._name} cannot describe frames ({brief(error)}). Choose another model.") from error
         tokenizer = self._processor.tokenizer
         stops = {*np.atleast_1d(self._model.generation_config.eos_token_id), *tokenizer.all_special_ids}

@@ -9,13 +9,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from vidcap.configs.loading import DEFAULT_PRESET, checked, flattened, load_config
 from vidcap.configs.recipe import recipe_differences
 from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
-from vidcap.devices import captioner_device
+from vidcap.devices import captioner_device, if_out_of_memory
 from vidcap.errors import VidcapError, some
 from vidcap.files import PathLike
 from vidcap.pipeline.checkpoint import Checkpoint, read_checkpoint
@@ -108,10 +106,8 @@ def train_run(
                 f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
             )
         run = Run.named(ranks.from_leader(run.name), workdir)
-        try:
+        with if_out_of_memory(f"{run.folder}: out of memory. Lower train.batch_clips or data.max_frames."):
             worked = fit(run, task, workdir, ranks)
-        except (torch.OutOfMemoryError, MemoryError) as error:
-            raise VidcapError(f"{run.folder}: out of memory. Lower train.batch_clips or data.max_frames.") from error
     best = best_epoch(ranks.from_leader(run.history()))
     return Trained(run.name, run.best, int(best["epoch"]), best["val_cider"], not worked)
 

@@ -11,6 +11,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed
 
+from vidcap.devices import choose_device
+
 T = TypeVar("T")
 _PATIENCE = timedelta(hours=12)  # the others wait while the first validates
 
@@ -61,7 +63,7 @@ def joined(device: torch.device) -> Iterator[Ranks]:
         yield Ranks(device)
         return
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     ours = not distributed.is_initialized()
     if ours:
