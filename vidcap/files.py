@@ -147,6 +147,32 @@ def bytes_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+# Stored keys hold these fields even at their defaults. Add none.
+_ALWAYS_KEYED = {
+    "Sampling": ("fps", "max_frames"),
+    "Recipe": ("reuse",),
+    "Prompting": ("style", "prompt", "frames"),
+    "SearchConfig": ("beam", "length_power", "no_repeat", "samples", "temperature", "jury", "views"),
+}
+
+
+def keyed_fields(record: Any) -> dict[str, Any]:
+    """Leaves out fields at their defaults, so that adding one changes no key, and those that equality ignores.
+
+    A new field's default must therefore mean what was done before it, and never change.
+    """
+    always = _ALWAYS_KEYED.get(type(record).__name__, ())
+    return {
+        field.name: getattr(record, field.name)
+        for field in dataclasses.fields(record)
+        if field.compare and (field.name in always or getattr(record, field.name) != _default(field))
+    }
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+
+
 def key_of(*values: Any) -> str:
     """A short stable digest of dataclasses and plain values."""
-    return bytes_digest(json.dumps(values, sort_keys=True, default=_fields).encode())[:16]
+    return bytes_digest(json.dumps(values, sort_keys=True, default=keyed_fields).encode())[:16]
