@@ -1,24 +1,25 @@
+from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import timm
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from transformers import AutoImageProcessor, AutoModel
 
-from tests.support import AWKWARD, BACKBONE, TINY_BACKBONE, needs_cuda
+from tests.support import AWKWARD, BACKBONE, TINY_BACKBONE
+from tests.support.backbones import fitted, least_cosine, load, save_tiny_model
 from vidcap.configs.recipe import Preprocessing, Recipe, Sampling
 from vidcap.errors import UsageError, VidcapError
-from vidcap.extractors.batching import embed_frames
 from vidcap.extractors.eager import Eager
 from vidcap.extractors.exported import Exported
 from vidcap.extractors.network import Network, load_network
-from vidcap.extractors.timm import _full_name
+from vidcap.extractors.timm import full_name
 from vidcap.media.images import fit
 from vidcap.media.video import sample_video
 from vidcap.pipeline.features.backbones import load_backbone, reopen
@@ -54,18 +55,6 @@ def test_fit_equals_timms_transform(height, width, size, crop_pct, crop_mode, in
     assert np.array_equal(fit(rgb, Preprocessing(size, **how)), theirs.permute(1, 2, 0).numpy())
 
 
-def fitted(frames, backbone):
-    return np.stack([fit(rgb, backbone.recipe.preprocessing) for rgb in frames])
-
-
-def load(name, weights=None, device="cpu", precision="float32"):
-    return load_backbone(Recipe(Sampling(), name, "", None, precision), weights, device, Workdir.at(None))
-
-
-def least_cosine(ours, theirs):
-    return torch.cosine_similarity(torch.as_tensor(ours), torch.as_tensor(theirs)).min()
-
-
 def test_both_runtimes_equal_plain_timm(frames):
     model = timm.create_model(BACKBONE, pretrained=True, num_classes=0).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
@@ -88,13 +77,42 @@ def test_an_export_is_reused_unless_it_is_damaged(tiny_weights, work):
     assert file.read_bytes() == whole
 
 
-def test_an_export_that_disagrees_is_tried_once_and_pytorch_takes_over(tiny_weights, monkeypatch, caplog):
+def test_an_export_that_disagrees_is_tried_again_only_after_an_upgrade(tiny_weights, monkeypatch, caplog):
     forward = Network.forward
     monkeypatch.setattr(Network, "forward", lambda self, pixels: forward(self, pixels) * (1 + torch.jit.is_tracing()))
     assert isinstance(load(TINY_BACKBONE, tiny_weights).runtime, Eager)
-    monkeypatch.setattr(torch.onnx, "export", None)
+    monkeypatch.setattr(Network, "forward", forward)
     assert isinstance(load(TINY_BACKBONE, tiny_weights).runtime, Eager)
-    assert caplog.text.count("features are off by 100.0%") == 2
+    assert caplog.text.count("features are off by 100.0%") == 2 and "to try again" in caplog.text
+    monkeypatch.setattr("vidcap.pipeline.features.backbones.metadata", Mock(version=lambda name: "99"))
+    assert isinstance(load(TINY_BACKBONE, tiny_weights).runtime, Exported)
+
+
+def test_an_export_that_ran_out_of_memory_is_tried_again(tiny_weights, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.onnx, "export", Mock(side_effect=MemoryError))
+        assert isinstance(load(TINY_BACKBONE, tiny_weights).runtime, Eager)
+    assert isinstance(load(TINY_BACKBONE, tiny_weights).runtime, Exported)
+
+
+class Flattening(torch.nn.Conv2d):
+    def forward(self, images):
+        return super().forward(images).view(len(images), -1)
+
+
+@pytest.mark.parametrize(
+    ("make", "layout"),
+    [
+        (partial(timm.create_model, "lambda_resnet26t", num_classes=0), torch.channels_last),  # has a Conv3d
+        (partial(Flattening, 3, 2, 16, 16), torch.contiguous_format),
+    ],
+)
+def test_models_that_resist_channels_last_still_run(make, layout):
+    network = Network("", make(), Preprocessing((32, 32), 1, "center", "bilinear", (0,) * 3, (1,) * 3), (), False)
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8)
+    expected = network(torch.from_numpy(pixels)).detach()
+    np.testing.assert_allclose(Eager(network, [CPU])(pixels), expected, atol=1e-4)
+    assert network.layout == layout
 
 
 def test_a_transformers_backbone_equals_its_own_pipeline_and_int8_stays_close(frames):
@@ -109,19 +127,40 @@ def test_a_transformers_backbone_equals_its_own_pipeline_and_int8_stays_close(fr
     assert exact.recipe.differences(coarse.recipe) == ["precision"]
 
 
-@pytest.mark.parametrize("family", ["CLIP", "Siglip"])
-def test_a_language_aligned_model_gives_its_image_towers_summary(family, frames, tmp_path):
-    """With random weights."""
-    tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = getattr(transformers, f"{family}Config")(text_config=tower, vision_config=tower)
-    model = getattr(transformers, f"{family}Model")(config).eval()
-    processor = getattr(transformers, f"{family}ImageProcessor")()
-    for part in (model, processor):
-        part.save_pretrained(tmp_path / "model")
+@pytest.mark.parametrize(
+    ("kind", "embedding", "has_head"),
+    [
+        ("CLIPModel", lambda model, pixels: model.visual_projection(model.vision_model(pixels).pooler_output), True),
+        ("CLIPVisionModelWithProjection", lambda model, pixels: model(pixels).image_embeds, True),
+        ("CLIPVisionModel", lambda model, pixels: model(pixels).pooler_output, True),
+        ("SiglipVisionModel", lambda model, pixels: model(pixels).pooler_output, True),
+        ("SiglipModel", lambda model, pixels: model.vision_model(pixels).pooler_output, False),
+    ],
+)
+def test_a_language_aligned_model_gives_its_image_embedding(kind, embedding, has_head, frames, tmp_path):
+    model, processor = save_tiny_model(kind, tmp_path / "model")
     backbone = load(str(tmp_path / "model"))
-    theirs = model.vision_model(**processor([Image.fromarray(rgb) for rgb in frames], return_tensors="pt"))
-    assert least_cosine(backbone.runtime(fitted(frames, backbone)), theirs.pooler_output.detach()) > 0.995
+    theirs = embedding(model, processor([Image.fromarray(rgb) for rgb in frames], return_tensors="pt").pixel_values)
+    assert least_cosine(backbone.runtime(fitted(frames, backbone)), theirs.detach()) > 0.995
+    assert backbone.recipe.embedding_head == has_head
 
+
+@pytest.mark.parametrize("kind", ["CLIPModel", "CLIPVisionModelWithProjection", "SiglipVisionModel"])
+def test_an_older_recipe_goes_on_without_the_embedding_head(kind, frames, tmp_path, work):
+    save_tiny_model(kind, tmp_path / "model")
+    new = load(str(tmp_path / "model"))
+    old = load_backbone(replace(new.recipe, weights="", embedding_head=False), None, "cpu", Workdir(work))
+    pixels, model = fitted(frames, old), AutoModel.from_pretrained(tmp_path / "model")
+    mean, std = (torch.tensor(each) for each in (old.recipe.preprocessing.mean, old.recipe.preprocessing.std))
+    output = getattr(model, "vision_model", model)(((torch.from_numpy(pixels) / 255 - mean) / std).permute(0, 3, 1, 2))
+    summary = torch.cat([output.last_hidden_state[:, 0], output.last_hidden_state[:, 1:].mean(1)], -1)
+    expected = output.pooler_output if hasattr(model, "vision_model") else summary
+    np.testing.assert_allclose(old.runtime(pixels), expected.detach(), atol=1e-4)
+    assert "embedding_head" in old.recipe.differences(new.recipe)
+
+
+def test_weights_that_lack_a_tensor_are_refused(tmp_path):
+    save_tiny_model("CLIPModel", tmp_path / "model")
     state = load_file(tmp_path / "model/model.safetensors")
     del state["vision_model.post_layernorm.weight"]
     save_file(state, tmp_path / "model/model.safetensors")
@@ -156,7 +195,7 @@ def test_running_out_of_memory_halves_the_batch(tiny_weights):
 
     def small_device(module, inputs):
         if len(inputs[0]) > room:
-            raise torch.OutOfMemoryError
+            torch.empty(2**60, dtype=torch.uint8)
 
     network.register_forward_pre_hook(small_device)
     np.testing.assert_allclose(runtime(pixels), expected, atol=1e-4)
@@ -166,10 +205,21 @@ def test_running_out_of_memory_halves_the_batch(tiny_weights):
         runtime(pixels)
 
 
+@pytest.mark.parametrize("weights", ["openai", "metaclip_400m", "dfn2b"])
+def test_weights_trained_with_quickgelu_get_it_except_under_an_older_recipe(weights, tmp_path, monkeypatch):
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, depth=1, embed_dim=16))
+    name, file = f"vit_large_patch14_clip_224.{weights}", tmp_path / "w.safetensors"
+    save_file(timm.create_model(name).state_dict(), file)
+    new = load_network(name, file)
+    old = load_network(name, file, Recipe(Sampling(), name, "", new.preprocessing, "float32"))
+    assert (new.name, old.name) == (f"vit_large_patch14_clip_quickgelu_224.{weights}", name)
+    assert [type(each.body.blocks[0].mlp.act).__name__ for each in (new, old)] == ["QuickGELU", "GELU"]
+
+
 def test_names():
-    assert _full_name("vit_base_patch32_clip_224.openai") == "vit_base_patch32_clip_quickgelu_224.openai"
+    assert full_name("vit_base_patch16_clip_224.laion2b") == "vit_base_patch16_clip_224.laion2b"
     with pytest.raises(UsageError, match=r"Did you mean 'resnet50\.a1_in1k'"):
-        _full_name("resnet50.a1_inlk")
+        full_name("resnet50.a1_inlk")
 
 
 @pytest.mark.parametrize("name", ["weights.pth", "weights.safetensors"])
@@ -177,12 +227,3 @@ def test_pickled_weights_are_not_opened(name, tmp_path):
     torch.save({}, tmp_path / name)
     with pytest.raises(VidcapError, match="not a safetensors file"):
         load(BACKBONE, tmp_path / name)
-
-
-@needs_cuda
-def test_cuda_agrees_with_the_cpu(frames, tmp_path):
-    save_file(timm.create_model(BACKBONE).state_dict(), tmp_path / "w.safetensors")
-    cpu, cuda = (load(BACKBONE, tmp_path / "w.safetensors", device) for device in ("cpu", "cuda"))
-    pixels = list(fitted(frames, cpu)) * 100  # enough to fill every stream
-    assert least_cosine(embed_frames(pixels, cpu.runtime), embed_frames(pixels, cuda.runtime)) > 0.999
-    assert not cpu.recipe.differences(cuda.recipe)

@@ -1,10 +1,11 @@
 """How features were made. Features are comparable only within one recipe."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from vidcap.errors import UsageError
+from vidcap.files import keyed_fields
 
 DEFAULT_BACKBONE = "resnet50.a1_in1k"
 DEFAULT_FPS = 3.0
@@ -49,6 +50,8 @@ class Recipe:
     preprocessing: Preprocessing | None  # None for imported features
     precision: Precision
     reuse: float = 0.0  # a frame within this many levels (of 255) of the last one computed takes that one's features
+    embedding_head: bool = False  # through CLIP's projection or a lone tower's pooling, which older recipes skip
+    aliases: tuple[str, ...] = field(default=(), compare=False)  # other digests of the same weights
 
     @classmethod
     def unknown(cls, name: str, width: int) -> "Recipe":
@@ -59,24 +62,30 @@ class Recipe:
     def imported(self) -> bool:
         return self.preprocessing is None
 
+    @property
+    def digests(self) -> set[str]:
+        return {self.weights, *self.aliases}
+
     def differences(self, other: "Recipe") -> list[str]:
         """Why `other`'s features cannot stand in for this recipe's.
 
         The two float precisions differ only in rounding, and a model trained on a GPU must work on a laptop.
         """
         ours, theirs = (asdict(recipe) | {"precision": recipe.precision == "int8"} for recipe in (self, other))
-        return [name for name in ours if ours[name] != theirs[name]]
+        alike = ("aliases", "weights") if self.digests & other.digests else ("aliases",)
+        return [name for name in ours if ours[name] != theirs[name] and name not in alike]
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What a store's key is made from. An option that is off is left out, so adding one renames no store."""
-        return {name: value for name, value in asdict(self).items() if name != "reuse" or value}
+        """What a store's key is made from. Unlike other keys, it has no `reuse` while that is off."""
+        return {name: value for name, value in keyed_fields(self).items() if name != "reuse" or value}
 
     def __str__(self) -> str:
         if self.imported:
             return f"imported '{self.backbone}', {self.weights}, of unknown recipe"
         cap = f", at most {self.sampling.max_frames} frames" if self.sampling.max_frames else ""
-        return f"{self.backbone} at {self.sampling.fps:g} fps{cap}, {self.precision}{', fast' if self.reuse else ''}"
+        name = f"{self.backbone} with its embedding head" if self.embedding_head else self.backbone
+        return f"{name} at {self.sampling.fps:g} fps{cap}, {self.precision}{', fast' if self.reuse else ''}"
 
 
 def recipe_differences(ours: Sequence[Recipe], theirs: Sequence[Recipe]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
@@ -61,13 +61,23 @@ class FeatureStore:
         return True
 
     def label(self) -> None:
-        """Write the recipe beside the entries, if it is absent or damaged."""
-        if read_cached(self.folder / "recipe.json", Recipe, FORMAT) is None:
+        """Write the recipe beside the entries, if it is absent or damaged, or lacks a digest of the weights."""
+        label = read_cached(self.folder / "recipe.json", Recipe, FORMAT)
+        if label is None or label.digests < self.recipe.digests:
             write_record(self.folder / "recipe.json", self.recipe, FORMAT)
 
     def writer(self, digest: str) -> "FeatureWriter":
         self.label()
         return FeatureWriter(self, digest)
+
+
+def as_stored(recipe: Recipe, root: Path) -> Recipe:
+    """The recipe under whichever digest of its weights the stores at `root` go by, so that their features are found."""
+    labels = [store.recipe for store in FeatureStore.under(root) if store.recipe.digests & recipe.digests]
+    digests = recipe.digests.union(*(label.digests for label in labels))
+    known = [replace(recipe, weights=label.weights) for label in labels]
+    stored = max(known, key=labels.__contains__, default=recipe)
+    return replace(stored, aliases=tuple(sorted(digests - {stored.weights})))
 
 
 class FeatureWriter:

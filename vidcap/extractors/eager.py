@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.fx.experimental.optimization import fuse
 
-from vidcap.errors import VidcapError
+from vidcap.devices import if_out_of_memory, is_out_of_memory
 from vidcap.extractors.network import Network
 
 log = logging.getLogger(__name__)
@@ -24,13 +24,15 @@ class Eager:
     def __init__(self, network: Network, devices: Sequence[torch.device]) -> None:
         kind = devices[0].type
         self.batch_size, self.on_cpu = _BATCH_SIZES[kind], kind == "cpu"
-        self._name = network.name
+        remedy = "Choose a smaller backbone." if self.on_cpu else "Use `--device cpu`."
+        self._too_big = f"{network.name} does not fit in the {kind} device's memory. {remedy}"
         self._free: queue.SimpleQueue[tuple[Network, torch.cuda.Stream | None]] = queue.SimpleQueue()
         network.body = _fold_batch_norms(network.body)
-        network.layout = torch.contiguous_format if kind == "mps" else torch.channels_last
         for device in devices:
-            model = network if device is devices[-1] else copy.deepcopy(network)
-            model.to(device, memory_format=network.layout)  # type: ignore[call-overload]
+            with if_out_of_memory(self._too_big):
+                model = (network if device is devices[-1] else copy.deepcopy(network)).to(device)
+                if kind != "mps":
+                    _try_channels_last(model)
             if kind == "cuda":
                 torch.cuda.synchronize(device)  # the other streams must not start before the weights are there
                 for _ in range(_STREAMS):
@@ -42,7 +44,7 @@ class Eager:
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         model, stream = lane = self._free.get()
         try:
-            with torch.cuda.stream(stream) if stream else nullcontext():
+            with torch.cuda.stream(stream) if stream else nullcontext(), if_out_of_memory(self._too_big):
                 return self._within_memory(model, pixels)
         finally:
             self._free.put(lane)
@@ -52,12 +54,11 @@ class Eager:
             size = self.batch_size
             try:
                 return np.concatenate([_forward(model, pixels[at : at + size]) for at in range(0, len(pixels), size)])
-            except torch.OutOfMemoryError as error:
-                device = model.mean.device
-                if size == 1:
-                    raise VidcapError(f"{self._name} does not fit in {device}'s memory. Use `--device cpu`.") from error
+            except (RuntimeError, MemoryError) as error:
+                if size == 1 or not is_out_of_memory(error):
+                    raise
                 self.batch_size = size // 2
-                log.warning("Out of memory on %s: going on in batches of %d.", device, self.batch_size)
+                log.warning("Out of memory on %s: going on in batches of %d.", model.mean.device, self.batch_size)
 
 
 @torch.inference_mode()
@@ -67,6 +68,15 @@ def _forward(model: Network, pixels: np.ndarray) -> np.ndarray:
     batch = (batch.pin_memory() if cuda else batch).to(model.mean.device, non_blocking=cuda)
     with torch.autocast("cuda", torch.float16, enabled=cuda):
         return model(batch).float().cpu().numpy()
+
+
+def _try_channels_last(model: Network) -> None:
+    """It is faster, but some models take views that only the usual layout allows."""
+    model.lay_out(torch.channels_last)
+    try:
+        _forward(model, np.zeros((2, *model.preprocessing.size, 3), np.uint8))
+    except RuntimeError:
+        model.lay_out(torch.contiguous_format)
 
 
 def _fold_batch_norms(model: torch.nn.Module) -> torch.nn.Module:

@@ -1,12 +1,12 @@
 """A backbone as one torch module, from bytes to features, whichever library it came from."""
 
-import hashlib
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from vidcap.configs.recipe import Preprocessing
+from vidcap.configs.recipe import Preprocessing, Recipe
+from vidcap.extractors.digests import weights_digests
 
 
 class Network(nn.Module):
@@ -15,9 +15,12 @@ class Network(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, body: nn.Module, preprocessing: Preprocessing) -> None:
+    def __init__(
+        self, name: str, body: nn.Module, preprocessing: Preprocessing, digests: tuple[str, ...], embedding_head: bool
+    ) -> None:
         super().__init__()
-        self.name, self.body, self.preprocessing, self.digest = name, body, preprocessing, _digest(body)
+        self.name, self.body, self.preprocessing = name, body, preprocessing
+        self.digests, self.embedding_head = digests, embedding_head
         self.register_buffer("mean", 255 * torch.tensor(preprocessing.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(preprocessing.std).view(3, 1, 1))
         self.layout = torch.contiguous_format
@@ -27,27 +30,29 @@ class Network(nn.Module):
         images = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
         return self.body(images.contiguous(memory_format=self.layout))
 
+    def lay_out(self, layout: torch.memory_format) -> None:
+        """Not through `to`, which refuses a model that also has 3D convolutions."""
+        self.layout = layout
+        for parameter in self.parameters():
+            if parameter.dim() == 4:
+                parameter.data = parameter.data.to(memory_format=layout)
 
-def load_network(name: str, weights: Path | None = None, preprocessing: Preprocessing | None = None) -> Network:
+
+def load_network(name: str, weights: Path | None = None, like: Recipe | None = None) -> Network:
     """A name with a slash is a transformers model's hub id or folder; any other is timm's.
 
-    `preprocessing` overrides the library's, so that a checkpoint outlives a change in its settings.
+    It is built just as it was for the recipe `like`, so that a checkpoint outlives a change in its library or here.
     """
     if "/" in name:  # each library takes seconds to import
-        from vidcap.pretrained.image_encoder import load_image_model
+        from vidcap.pretrained.image_encoder import load_image_model, saved_tensors
 
-        body, own = load_image_model(name)
+        encoder, own = load_image_model(name, like.embedding_head if like else True)
+        body: nn.Module = encoder
+        saved, head = saved_tensors(name), encoder.head is not None
     else:
-        from vidcap.extractors.timm import load_timm_model
+        from vidcap.extractors.timm import full_name, load_timm_model
 
-        name, body, own = load_timm_model(name, weights)
-    return Network(name, body, preprocessing or own)
-
-
-def _digest(model: nn.Module) -> str:
-    digest = hashlib.sha256()
-    for name, tensor in sorted(model.state_dict().items()):
-        if tensor.is_floating_point():  # step counters are in some files and not in others
-            digest.update(name.encode())
-            digest.update(tensor.float().contiguous().numpy().data)
-    return digest.hexdigest()[:32]
+        name, head = full_name(name, correct=not like), False
+        body, own, saved = load_timm_model(name, weights)
+    preprocessing = (like and like.preprocessing) or own
+    return Network(name, body, preprocessing, weights_digests(body.state_dict(), saved), head)

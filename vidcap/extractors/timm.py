@@ -8,16 +8,16 @@ import timm
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from vidcap.configs.recipe import Preprocessing
 from vidcap.errors import UsageError, VidcapError, brief, some, suggest
 
 
-def load_timm_model(name: str, weights: Path | None) -> tuple[str, nn.Module, Preprocessing]:
-    """Its full name, the model without its classifier, and timm's preprocessing for those weights."""
-    name = _full_name(name)
-    model = (_from_file(name, weights) if weights else _from_hub(name)).eval()
+def load_timm_model(name: str, weights: Path | None) -> tuple[nn.Module, Preprocessing, dict[str, Tensor]]:
+    """The model without its classifier, timm's preprocessing for it, and the tensors in its file."""
+    file = weights or _downloaded(name)  # weights already on disk are used without asking the network
+    model = (_from_file(name, file) if file else _from_hub(name)).eval()
     config = timm.data.resolve_model_data_config(model)
     if config["input_size"][0] != 3:
         raise UsageError(f"{name} does not take RGB images. Choose another backbone.")
@@ -29,11 +29,16 @@ def load_timm_model(name: str, weights: Path | None) -> tuple[str, nn.Module, Pr
         mean=tuple(map(float, config["mean"])),
         std=tuple(map(float, config["std"])),
     )
-    return name, model, preprocessing
+    file = file or _downloaded(name)
+    return model, preprocessing, load_file(file) if file else {}
 
 
-def _full_name(name: str) -> str:
-    """`architecture.tag`, so that a recipe does not change its meaning when timm changes a default."""
+def full_name(name: str, correct: bool = True) -> str:
+    """`architecture.tag`, so that a recipe does not change its meaning when timm changes a default.
+
+    OpenAI's CLIP, MetaCLIP and DFN were trained with QuickGELU, and timm's plain variants load them under GELU. With
+    `correct`, such a name becomes that of the variant which timm has for just those weights.
+    """
     try:
         config = None if ":" in name else timm.models.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
@@ -43,23 +48,28 @@ def _full_name(name: str) -> str:
         hint = suggest(name, known)
         raise UsageError(f"timm has no backbone '{name}'. {hint if len(hint) < 200 else 'See timm.list_pretrained().'}")
     full = f"{config.architecture}.{config.tag}" if config.tag else str(config.architecture)
-    # OpenAI trained CLIP with QuickGELU. timm's plain variants load the same weights under GELU.
     quick = full.replace("_clip_", "_clip_quickgelu_")
-    return quick if config.tag == "openai" and quick in timm.list_pretrained() else full
+    return quick if correct and quick != full and quick in timm.list_pretrained() else full
+
+
+def _repository(name: str) -> str | None:
+    config = timm.models.get_pretrained_cfg(name)
+    return config.hf_hub_id if config else None
+
+
+def _downloaded(name: str) -> Path | None:
+    repository = _repository(name)
+    cached = try_to_load_from_cache(repository, "model.safetensors") if repository else None
+    return Path(cached) if isinstance(cached, str) else None
 
 
 def _from_hub(name: str) -> Any:
-    config = timm.models.get_pretrained_cfg(name)
-    repository = config and config.hf_hub_id
-    cached = try_to_load_from_cache(repository, "model.safetensors") if repository else None
-    if isinstance(cached, str):  # weights already on disk are used without asking the network
-        return _from_file(name, Path(cached))
     try:
         return timm.create_model(name, pretrained=True, num_classes=0)
     except Exception as error:  # the hub client, its HTTP library and torch each raise their own kinds
         raise VidcapError(
             f"{name}: the weights could not be downloaded ({brief(error)}). Fetch the .safetensors file from "
-            f"https://huggingface.co/{repository or 'timm'} and pass it as `--weights FILE`."
+            f"https://huggingface.co/{_repository(name) or 'timm'} and pass it as `--weights FILE`."
         ) from error
 
 

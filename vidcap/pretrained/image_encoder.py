@@ -1,37 +1,53 @@
 """A transformers image model as a backbone."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
+from safetensors.torch import load_file
 from torch import Tensor, nn
-from transformers import AutoImageProcessor, AutoModel
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, CLIPVisionModelWithProjection
 
 from vidcap.configs.recipe import Preprocessing
 from vidcap.errors import UsageError
 from vidcap.pretrained.hub import pretrained, whole_model
 
+_WEIGHTS = "model.safetensors"
+_LONE_TOWERS = ("clip_vision_model", "chinese_clip_vision_model", "siglip_vision_model")
 
-class _Pooled(nn.Module):
-    """One vector an image: what CLIP and SigLIP compare with text, or else a summary of the last layer."""
 
-    def __init__(self, model: Any) -> None:
+class ImageEncoder(nn.Module):
+    """One vector an image: what CLIP and SigLIP compare with text, or else a summary of the last layer.
+
+    `head` leads to the former from the tower's pooled output. It is None where no `embedding_head` is wanted or
+    needed: a whole SigLIP's tower ends in its own.
+    """
+
+    def __init__(self, model: Any, embedding_head: bool) -> None:
         super().__init__()
-        self.aligned = hasattr(model, "vision_model")
-        self.tower = model.vision_model if self.aligned else model
-        if not self.aligned and getattr(model, "pooler", None) and any(True for _ in model.pooler.parameters()):
+        self.tower = getattr(model, "vision_model", model)
+        lone = model.config.model_type in _LONE_TOWERS and getattr(model.config, "vision_use_head", True)
+        head = getattr(model, "visual_projection", nn.Identity() if lone else None)
+        self.head = head if embedding_head else None
+        self.pooled = self.tower is not model or self.head is not None
+        if not self.pooled and getattr(model, "pooler", None) and any(True for _ in model.pooler.parameters()):
             model.pooler = None  # a classifier's file has none, and random weights would change the recipe each time
 
     def forward(self, images: Tensor) -> Tensor:
         output = self.tower(pixel_values=images)
+        if self.pooled:
+            return output.pooler_output if self.head is None else self.head(output.pooler_output)
         states = output.last_hidden_state
-        if self.aligned:
-            return output.pooler_output
         return states.mean((2, 3)) if states.dim() == 4 else torch.cat([states[:, 0], states[:, 1:].mean(1)], -1)
 
 
-def load_image_model(name: str) -> tuple[nn.Module, Preprocessing]:
-    model = _Pooled(whole_model(AutoModel, name, dtype=torch.float32)).eval()
+def load_image_model(name: str, embedding_head: bool) -> tuple[ImageEncoder, Preprocessing]:
+    projects = pretrained(AutoConfig, name).architectures == [CLIPVisionModelWithProjection.__name__]
+    kind = CLIPVisionModelWithProjection if embedding_head and projects else AutoModel  # which drops that projection
+    model = ImageEncoder(whole_model(kind, name, dtype=torch.float32), embedding_head).eval()
     if model.tower.main_input_name != "pixel_values":
         raise UsageError(f"{name} does not take images. Choose another backbone.")
     preprocessing = _preprocessing(pretrained(AutoImageProcessor, name), name)
@@ -43,6 +59,13 @@ def load_image_model(name: str) -> tuple[nn.Module, Preprocessing]:
     if not fits:
         raise UsageError(f"{name} does not turn one image into one vector. Choose another backbone.")
     return model, preprocessing
+
+
+def saved_tensors(name: str) -> dict[str, Tensor]:
+    """Those in its file, under the names that they would have in an ImageEncoder if transformers changed none."""
+    file = Path(name, _WEIGHTS) if Path(name).is_dir() else Path(str(try_to_load_from_cache(name, _WEIGHTS)))
+    tower = re.compile(rf"^(vision_model\.|{pretrained(AutoConfig, name).model_type}\.|)")
+    return {tower.sub("tower.", key): tensor for key, tensor in load_file(file).items()} if file.is_file() else {}
 
 
 def _preprocessing(processor: Any, name: str) -> Preprocessing:

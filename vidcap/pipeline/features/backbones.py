@@ -4,10 +4,12 @@ import logging
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vidcap.configs.recipe import Precision, Recipe
+from vidcap.data.store import as_stored
 from vidcap.errors import UsageError, VidcapError
 from vidcap.extractors.runtime import Runtime
 from vidcap.files import bytes_digest, key_of, read_cached, write_bytes, write_record
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 FORMAT = 1
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/nvgpu")
+_EXPORT_LIBRARIES = ("torch", "onnx", "onnxruntime", "timm", "transformers")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Backbone:
 class _Export:
     digest: str | None = None  # of the .onnx file
     refusal: str | None = None  # why there is none
+    tried_with: str | None = None  # the libraries that refused
 
 
 def reopen(recipe: Recipe, device: str, workdir: Workdir) -> Backbone | None:
@@ -53,11 +57,18 @@ def load_backbone(wanted: Recipe, weights: Path | None, device: str, workdir: Wo
     devices = backbone_devices("cpu" if int8 and device == "auto" else device)
     if int8 and devices[0].type != "cpu":
         raise UsageError(f"int8 features are made on the CPU, not on {device}. Use `--device auto`.")
-    network = load_network(wanted.backbone, weights, wanted.preprocessing)
+    network = load_network(wanted.backbone, weights, wanted if wanted.preprocessing else None)
     precision: Precision = "int8" if int8 else "float16" if devices[0].type == "cuda" else "float32"
     recipe = replace(
-        wanted, backbone=network.name, weights=network.digest, preprocessing=network.preprocessing, precision=precision
+        wanted,
+        backbone=network.name,
+        weights=network.digests[0],
+        aliases=network.digests[1:],
+        preprocessing=network.preprocessing,
+        embedding_head=network.embedding_head,
+        precision=precision,
     )
+    recipe = as_stored(recipe, workdir.features)
     if devices[0].type == "cpu":
         runtime, refusal = (stored, None) if (stored := _stored(recipe, workdir)) else _export(network, recipe, workdir)
         if runtime:
@@ -69,7 +80,8 @@ def load_backbone(wanted: Recipe, weights: Path | None, device: str, workdir: Wo
 
 
 def _record(recipe: Recipe, workdir: Workdir) -> Path:
-    key = key_of(recipe.backbone, recipe.weights, recipe.preprocessing, recipe.precision, FORMAT)
+    head = ["embedding head"] if recipe.embedding_head else []
+    key = key_of(recipe.backbone, recipe.weights, recipe.preprocessing, recipe.precision, FORMAT, *head)
     return workdir.backbones / f"{key}.json"
 
 
@@ -85,16 +97,19 @@ def _stored(recipe: Recipe, workdir: Workdir) -> Runtime | None:
 
 
 def _export(network: "Network", recipe: Recipe, workdir: Workdir) -> tuple[Runtime | None, str | None]:
-    """The runtime, or why there is none. That is remembered too, so that it is tried once."""
+    """The runtime, or why there is none. That is remembered too, until a library changes."""
+    from vidcap.devices import is_out_of_memory
     from vidcap.extractors.export import NotExportable, export
 
     path = _record(recipe, workdir)
-    if (record := read_cached(path, _Export, FORMAT)) and record.refusal:
-        return None, record.refusal
+    libraries = ", ".join(f"{name} {metadata.version(name)}" for name in _EXPORT_LIBRARIES)
+    if (record := read_cached(path, _Export, FORMAT)) and record.refusal and record.tried_with == libraries:
+        return None, f"{record.refusal}; delete {path} to try again"
     try:
         model, runtime = export(network, recipe.precision == "int8")
     except NotExportable as error:
-        _keep(path, _Export(refusal=str(error)))
+        if not is_out_of_memory(error.__cause__) and not isinstance(error.__cause__, OSError):  # those may pass
+            _keep(path, _Export(refusal=str(error), tried_with=libraries))
         return None, str(error)
     _keep(path, _Export(digest=bytes_digest(model)), model)
     return runtime, None
