@@ -9,17 +9,14 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vidcap
-from tests.support import TINY, TINY_FLAGS, needs_cuda, zoo
+from tests.support import TINY, TINY_FLAGS, zoo
+from tests.support.training import log_of, loss_with_and_without_compiling
 from vidcap.configs.loading import load_config, preset_names
 from vidcap.data.examples import Example
 from vidcap.pipeline.checkpoint import read_checkpoint
 from vidcap.pipeline.training.complements import farthest_captions
 from vidcap.pipeline.training.trainer import Trainer, rate_factor
 from vidcap.workspace.workdir import Workdir
-
-
-def log_of(run):
-    return [json.loads(line) for line in run.checkpoint.with_name("log.jsonl").read_text().splitlines()]
 
 
 @pytest.mark.parametrize("preset", preset_names())
@@ -132,17 +129,10 @@ def test_the_complement_is_the_farthest_in_meaning_and_is_cached(monkeypatch):
     assert farthest_captions(*arguments) == found
 
 
-def _loss_with_and_without_compiling(folder, device):
-    settings = TINY | {"decoder.dropout": 0, "train.epochs": 1}
-    captions = zoo(folder, 12)
-    runs = (vidcap.train(captions, settings=settings | {"compile": each}, device=device) for each in (True, False))
-    return [log_of(run)[0]["loss"] for run in runs]
-
-
 def test_a_compiled_step_learns_the_same(tmp_path):
     graphs = []
     with torch.compiler.set_stance(force_backend=lambda graph, inputs: graphs.append(graph) or graph):  # no C++
-        compiled, plain = _loss_with_and_without_compiling(tmp_path, "cpu")
+        compiled, plain = loss_with_and_without_compiling(tmp_path, "cpu")
     assert 1 <= len(graphs) <= 4 and compiled == pytest.approx(plain, rel=1e-5)
 
 
@@ -152,15 +142,3 @@ def test_a_compiler_that_fails_is_explained(tmp_path):
 
     with torch.compiler.set_stance(force_backend=broken), pytest.raises(vidcap.VidcapError, match="compile failed"):
         vidcap.train(zoo(tmp_path, 12), settings=TINY | {"compile": True}, device="cpu")
-
-
-@needs_cuda
-def test_a_step_compiled_for_cuda_learns_the_same(tmp_path):
-    compiled, plain = _loss_with_and_without_compiling(tmp_path, "cuda")
-    assert compiled == pytest.approx(plain, rel=0.02)
-
-
-@needs_cuda
-def test_a_model_trained_on_cuda_captions_alike_on_the_cpu(tmp_path):
-    vidcap.train(zoo(tmp_path), settings=TINY | {"train.min_epoch_steps": 70}, device="cuda")
-    assert vidcap.load(device="cuda").caption_all("zoo.npz") == vidcap.load(device="cpu").caption_all("zoo.npz")
