@@ -10,7 +10,7 @@ from tests.support.backbones import save_tiny_sentence_encoder
 from tests.support.pretend_gpu import plug_in
 from tests.support.training import log_of
 from vidcap.data.store import FeatureStore
-from vidcap.pipeline.captioning.predictor import Predictor
+from vidcap.models.captioner import Captioner
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*CUDA is not available")
 QUICK = TINY | {"train.epochs": 1, "min_epoch_steps": 2, "data.max_words": 5, "samples": 4, "schedule": "constant"}
@@ -37,13 +37,12 @@ def test_it_refuses_what_a_real_gpu_would(gpu):
 
 
 def test_it_catches_a_mistake_in_a_stage(gpu, tmp_path, monkeypatch):
-    monkeypatch.setattr(Predictor, "_encode", lambda self, clips: self.model.standardise(torch.tensor(clips[0][0])))
+    monkeypatch.setattr(Captioner, "standardise", lambda self, features: features - torch.zeros(features.shape))
     with pytest.raises(RuntimeError, match="one device"):
         vidcap.train(zoo(tmp_path, 4), settings=SIBNET)
 
 
-def test_extract_train_caption_and_search(gpu, tmp_path, tiny_weights, work, monkeypatch):
-    monkeypatch.setattr("vidcap.pipeline.commands.search._ENCODER", save_tiny_sentence_encoder(tmp_path / "encoder"))
+def test_extract_train_caption_and_search(gpu, tmp_path, tiny_weights, work):
     for seed, caption in enumerate(["a dog runs", "the cat sleeps"]):
         noise_video(tmp_path / f"videos/{seed}.mp4", seed).with_suffix(".txt").write_text(caption)
     assert vidcap.extract("videos", backbone=str(tiny_weights)).done == ["0", "1"]

@@ -1,6 +1,5 @@
 """A transformers image model as a backbone."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +63,10 @@ def load_image_model(name: str, embedding_head: bool) -> tuple[ImageEncoder, Pre
 def saved_tensors(name: str) -> dict[str, Tensor]:
     """Those in its file, under the names that they would have in an ImageEncoder if transformers changed none."""
     file = Path(name, _WEIGHTS) if Path(name).is_dir() else Path(str(try_to_load_from_cache(name, _WEIGHTS)))
-    tower = re.compile(rf"^(vision_model\.|{pretrained(AutoConfig, name).model_type}\.|)")
-    return {tower.sub("tower.", key): tensor for key, tensor in load_file(file).items()} if file.is_file() else {}
+    saved = load_file(file) if file.is_file() else {}
+    prefixes = "vision_model.", f"{pretrained(AutoConfig, name).model_type}."  # beside a text tower, or a classifier
+    prefix = next((prefix for prefix in prefixes if any(key.startswith(prefix) for key in saved)), "")
+    return {f"tower.{key.removeprefix(prefix)}": tensor for key, tensor in saved.items() if key.startswith(prefix)}
 
 
 def _preprocessing(processor: Any, name: str) -> Preprocessing:

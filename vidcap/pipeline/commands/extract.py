@@ -1,5 +1,6 @@
 """Stage 2: frame features for every video, and the record of them that `train` starts from."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from vidcap.pipeline.report import Report, conclude
 from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import Paths, absolute, as_paths, find_videos
 from vidcap.workspace.workdir import Workdir
+
+log = logging.getLogger(__name__)
 
 
 def extract(
@@ -52,13 +55,20 @@ def extract(
         wanted = Recipe(sampling, name, "", None, "int8" if int8 else "float32", FAST_REUSE if fast else 0.0)
         # Working out a recipe takes torch and the weights, so the answer for these options is remembered.
         request = key_of(wanted, _version(name, file), device, ray)
-        recipe = catalogue.recipe_for(request)
+        before = catalogue.recipe_for(request)
+        recipe = None if before and _may_be_misread(before) else before
         extractor = placed(Extractor(recipe or wanted, file, device, folder, options), ray)
         good = [clip for clip in clips if clip.path not in failed]
         missing = lacking(good, FeatureStore(folder.features, recipe), folder) if recipe else good
         if recipe is None or (missing and extractor.recipe != recipe):
             recipe = extractor.recipe
             missing = lacking(good, FeatureStore(folder.features, recipe), folder)
+        if before and (changed := before.differences(recipe)):
+            log.warning(
+                "These options now give %s, which differs in %s from what they gave before. Trained models keep the "
+                "earlier features; train again to use these.",
+                *(recipe, " and ".join(changed)),
+            )
         catalogue.add_extracted(videos, clips)
         catalogue.add_recipe(request, recipe, file)
         catalogue.use(recipe, add or number > 0)
@@ -67,6 +77,11 @@ def extract(
             failed |= extractor.compute(missing)
             attempted += missing
     return conclude(folder, clips, attempted, failed)
+
+
+def _may_be_misread(recipe: Recipe) -> bool:
+    """Before recipes had aliases, some CLIP and SigLIP models lacked their embedding head or their QuickGELU."""
+    return not recipe.aliases and ("/" in recipe.backbone or "_clip_" in recipe.backbone)
 
 
 def _sources(names: list[str], weights: PathLike | None) -> list[tuple[str, Path | None]]:

@@ -62,8 +62,8 @@ def load_backbone(wanted: Recipe, weights: Path | None, device: str, workdir: Wo
     recipe = replace(
         wanted,
         backbone=network.name,
-        weights=network.digests[0],
-        aliases=network.digests[1:],
+        weights=wanted.weights if wanted.weights in network.digests else network.digests[0],
+        aliases=network.digests,
         preprocessing=network.preprocessing,
         embedding_head=network.embedding_head,
         precision=precision,

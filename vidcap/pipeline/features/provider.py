@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vidcap.configs.recipe import FAST_REUSE, Precision, Recipe
 from vidcap.data.examples import Example, FeatureReader
-from vidcap.data.store import Features, FeatureStore
+from vidcap.data.store import Features, FeatureStore, as_stored
 from vidcap.errors import VidcapError
 from vidcap.pipeline.checkpoint import Checkpoint
 from vidcap.pipeline.decoding import Decoding, announce
@@ -58,8 +58,9 @@ class Part:
 
     def _uncached(self, clips: list[Clip]) -> list[Clip]:
         precisions: list[Precision] = [self.recipe.precision, "float32", "float16"]
-        for recipe in dict.fromkeys(replace(self.recipe, precision=precision) for precision in precisions):
-            if clips and not self.recipe.differences(recipe):
+        stored = as_stored(self.recipe, self._workdir.features)
+        for recipe in dict.fromkeys(replace(stored, precision=precision) for precision in precisions):
+            if clips and not stored.differences(recipe):
                 store = FeatureStore(self._workdir.features, recipe)
                 absent = lacking(clips, store, self._workdir)
                 self.homes |= {clip.digest: store for clip in set(clips) - set(absent)}
@@ -92,8 +93,9 @@ class Part:
 
     @cached_property
     def extractor(self) -> Extractor:
-        recipe, source, description = self.recipe, self._source, self._checkpoint.description
-        stored = description.weights_file if recipe.weights == description.recipe.weights else None
+        source, description = self._source, self._checkpoint.description
+        recipe = as_stored(self.recipe, self._workdir.features)
+        stored = description.weights_file if description.recipe.weights in recipe.digests else None
         known = Catalogue(self._workdir).weights_file(recipe), stored
         file = source.weights or next((Path(path) for path in known if path and Path(path).is_file()), None)
         wanted = replace(recipe, weights="") if source.weights else recipe  # a file that the user names is read
