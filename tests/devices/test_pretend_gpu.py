@@ -8,14 +8,19 @@ import vidcap
 from tests.support import TINY, noise_video, zoo
 from tests.support.backbones import save_tiny_sentence_encoder
 from tests.support.pretend_gpu import plug_in
-from tests.support.training import log_of
+from tests.support.training import SMALL_MTLE, SMALL_SIBNET, log_of, skip_curves
 from vidcap.data.store import FeatureStore
 from vidcap.models.captioner import Captioner
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*CUDA is not available")
 QUICK = TINY | {"train.epochs": 1, "min_epoch_steps": 2, "data.max_words": 5, "samples": 4, "schedule": "constant"}
-SIBNET = QUICK | {"content_depth": 1, "semantic_depth": 1, "joint": 8}
+SIBNET = QUICK | SMALL_SIBNET
 EXTRAS = SIBNET | {"neighbours": 2, "jury": 2, "critical_from": 2, "average": 0.9}
+
+
+@pytest.fixture(autouse=True)
+def _without_curves(monkeypatch):
+    skip_curves(monkeypatch)
 
 
 @pytest.fixture
@@ -63,7 +68,7 @@ def test_extract_train_caption_and_search(gpu, tmp_path, tiny_weights, work):
 @pytest.mark.parametrize(
     ("kind", "preset", "settings"),
     [
-        ("cuda", "mtle", QUICK | {"mtle.projection": 8, "bilstm": 8}),
+        ("cuda", "mtle", QUICK | SMALL_MTLE),
         ("cuda", "sibnet-gru", EXTRAS | {"kind": "transformer"}),
         ("mps", "sibnet", EXTRAS | {"ensemble": 2}),
     ],

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 import vidcap
 from tests.support import TINY, noise_video
 from tests.support.backbones import save_tiny_model
+from tests.support.training import SMALL_SIBNET, skip_curves
 from vidcap.configs.prompting import Prompting
 from vidcap.configs.recipe import Preprocessing, Recipe, Sampling
 from vidcap.configs.schema import SearchConfig
@@ -20,7 +21,7 @@ from vidcap.extractors.digests import weights_digests
 from vidcap.files import key_of
 from vidcap.pipeline.features.extractor import Extractor
 
-QUICK = TINY | {"train.epochs": 1, "min_epoch_steps": 1, "data.max_words": 4, "semantic_depth": 1, "samples": 0}
+QUICK = TINY | SMALL_SIBNET | {"train.epochs": 1, "min_epoch_steps": 1, "data.max_words": 4, "samples": 0}
 FORM = Preprocessing((8, 8), 1.0, "center", "bicubic", (0.5,) * 3, (0.5,) * 3)
 RECIPE = Recipe(Sampling(), "resnet18.a1_in1k", "0" * 32, FORM, "float32")
 
@@ -55,7 +56,8 @@ def test_the_digest_follows_values_and_not_names():
 
 
 @pytest.fixture
-def videos(tmp_path):
+def videos(tmp_path, monkeypatch):
+    skip_curves(monkeypatch)
     for seed, caption in enumerate(["a dog runs", "two cats sleep"]):
         noise_video(tmp_path / f"videos/{seed}.mp4", seed).with_suffix(".txt").write_text(caption)
     return tmp_path / "videos"

@@ -10,8 +10,8 @@ from vidcap.models.scst import advantages, scst_loss
 from vidcap.models.tensors import Memory
 from vidcap.text.vocabulary import END, PAD, START, UNKNOWN
 
-TRANSFORMER, RECALL, ENSEMBLE = {"kind": "transformer"}, {"neighbours": 2}, {"ensemble": 2}
-VARIANTS = [TRANSFORMER, RECALL, ENSEMBLE, TRANSFORMER | RECALL | ENSEMBLE]
+TRANSFORMER, RETRIEVAL, ENSEMBLE = {"kind": "transformer"}, {"neighbours": 2}, {"ensemble": 2}
+VARIANTS = [TRANSFORMER, RETRIEVAL, ENSEMBLE, TRANSFORMER | RETRIEVAL | ENSEMBLE]
 
 
 def memory_of(model, features, mask):
@@ -76,7 +76,7 @@ def test_explored_captions_end_once_or_run_out(make, batch):
     assert {words[-1] == END for words in sentences} == {True, False}
 
 
-def test_self_critical_steps_teach_each_clip_what_its_reward_asks(make, batch):
+def test_scst_steps_teach_each_clip_what_its_reward_asks(make, batch):
     model, config = make("sibnet-dl"), load_config(settings={"critical_samples": 16, "max_words": 3})
     batch, optimizer = replace(batch, captions=None), torch.optim.Adam(model.parameters(), 3e-3)
 

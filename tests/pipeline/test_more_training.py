@@ -1,4 +1,4 @@
-"""Self-critical epochs, averaging, fine-tuning and fused features."""
+"""SCST, EMA, reranking, fine-tuning and fused features."""
 
 import shutil
 from pathlib import Path
@@ -10,6 +10,7 @@ import torch
 
 import vidcap
 from tests.support import ANIMALS, BACKBONE, TINY, TINY_FLAGS, zoo
+from tests.support.training import SMALL_SIBNET, skip_curves
 from vidcap.configs.loading import load_config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import Example
@@ -18,7 +19,12 @@ from vidcap.text.cider import Cider
 from vidcap.text.vocabulary import END
 from vidcap.workspace.runs import Run
 
-QUICK = TINY | {"min_epoch_steps": 25, "batch_clips": 12, "feature_dropout": 0, "decoder_rate": 0.01}
+QUICK = TINY | SMALL_SIBNET | {"min_epoch_steps": 25, "batch_clips": 12, "feature_dropout": 0, "decoder_rate": 0.01}
+
+
+@pytest.fixture(autouse=True)
+def _without_curves(monkeypatch):
+    skip_curves(monkeypatch)
 
 
 def last(run):
@@ -49,7 +55,7 @@ def test_the_reward_counts_the_end_of_a_sentence():
     assert ended == pytest.approx(10) and early < unended < ended
 
 
-def test_a_jury_of_similar_clips_finds_the_right_sentence_among_a_blind_models(tmp_path):
+def test_reranking_by_similar_clips_finds_the_right_sentence_among_a_blind_models(tmp_path):
     blind = QUICK | {"value_gain": 0, "word_gain": 4, "samples": 200, "temperature": 1, "train.epochs": 1, "jury": 3}
     run = vidcap.train(zoo(tmp_path), config="sibnet-dl", settings=blind)
 

@@ -10,13 +10,19 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import vidcap
 from tests.support import TINY, TINY_FLAGS, zoo
-from tests.support.training import log_of, loss_with_and_without_compiling
+from tests.support.training import SMALL_MTLE, SMALL_SIBNET, log_of, loss_with_and_without_compiling, skip_curves
 from vidcap.configs.loading import load_config, preset_names
 from vidcap.data.examples import Example
 from vidcap.pipeline.checkpoint import read_checkpoint
+from vidcap.pipeline.figures.curves import draw_curves
 from vidcap.pipeline.training.complements import farthest_captions
 from vidcap.pipeline.training.trainer import Trainer, rate_factor
 from vidcap.workspace.workdir import Workdir
+
+
+@pytest.fixture(autouse=True)
+def _without_curves(monkeypatch):
+    skip_curves(monkeypatch)
 
 
 @pytest.mark.parametrize("preset", preset_names())
@@ -32,10 +38,10 @@ def test_every_preset_trains_an_epoch_and_captions(preset, tmp_path):
     )
 
 
-@pytest.mark.parametrize("preset", ["sibnet", "mtle"])
-def test_a_model_learns_clips_and_fails_once_their_features_are_shuffled(preset, tmp_path):
+@pytest.mark.parametrize(("preset", "sizes"), [("sibnet", SMALL_SIBNET), ("mtle", SMALL_MTLE)])
+def test_a_model_learns_clips_and_fails_once_their_features_are_shuffled(preset, sizes, tmp_path):
     settings = TINY | {"train.min_epoch_steps": 70, "train.batch_clips": 12, "feature_dropout": 0, "decoder_rate": 0.01}
-    vidcap.train(zoo(tmp_path), config=preset, settings=settings)
+    vidcap.train(zoo(tmp_path), config=preset, settings=settings | sizes)
     truth = [line.split(",") for line in Path("captions.csv").read_text().splitlines()[1::3]]
     arrays = np.load("zoo.npz")
     np.savez("shuffled.npz", **{f"clip{n}": arrays[f"clip{(n + 5) % 48}"] for n in range(48)})
@@ -48,7 +54,8 @@ def test_a_model_learns_clips_and_fails_once_their_features_are_shuffled(preset,
     assert unseen_clips_right("shuffled.npz") == 0
 
 
-def test_a_run_logs_draws_and_records_itself(tmp_path):
+def test_a_run_logs_draws_and_records_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr("vidcap.pipeline.training.logbook.draw_curves", draw_curves)
     run = vidcap.train(zoo(tmp_path), settings=TINY | {"tensorboard": True}, epochs=3)
     log, folder = log_of(run), run.checkpoint.parent
     assert {"decoder_loss", "content_loss", "semantic_loss", "val_decoder_loss", "val_bleu4"} <= log[0].keys()
@@ -63,7 +70,7 @@ def test_a_run_logs_draws_and_records_itself(tmp_path):
 
 
 def test_the_same_seed_gives_the_same_model(tmp_path):
-    captions = zoo(tmp_path)
+    captions = zoo(tmp_path, 12)
     a, b, c = (
         vidcap.train(captions, settings=TINY, name=name, seed=seed) for name, seed in zip("abc", (1, 1, 2), strict=True)
     )
@@ -72,7 +79,7 @@ def test_the_same_seed_gives_the_same_model(tmp_path):
 
 
 def test_reruns_never_overwrite_a_run(tmp_path, cli, work):
-    captions = zoo(tmp_path)
+    captions = zoo(tmp_path, 12)
     assert "'sibnet' is trained" in cli("train", *TINY_FLAGS).stdout
     first = (work / "runs/sibnet/last.safetensors").read_bytes()
     assert "'sibnet' is up to date" in cli("train", *TINY_FLAGS).stdout
@@ -97,7 +104,7 @@ def test_a_nan_loss_stops_the_run_and_the_best_checkpoint_survives(tmp_path, wor
 
     monkeypatch.setattr(Trainer, "train_epoch", poisoned)
     with pytest.raises(vidcap.VidcapError, match="epoch 2: the content loss is nan"):
-        vidcap.train(zoo(tmp_path), settings=TINY)
+        vidcap.train(zoo(tmp_path, 12), settings=TINY)
     assert all(
         tensor.isfinite().all() for tensor in read_checkpoint(work / "runs/sibnet/best.safetensors").tensors.values()
     )
@@ -109,7 +116,9 @@ def test_the_papers_schedule_cuts_to_a_fifth_after_epoch_10():
 
 
 def test_mtle_exports_one_decoder(tmp_path):
-    best = vidcap.train(zoo(tmp_path, 4), config="mtle", settings=TINY | {"complement": "random"}).checkpoint
+    best = vidcap.train(
+        zoo(tmp_path, 4), config="mtle", settings=TINY | SMALL_MTLE | {"complement": "random"}
+    ).checkpoint
     has_second = [
         any("second_decoder" in key for key in read_checkpoint(p).tensors)
         for p in (best, best.with_name("last.safetensors"))
