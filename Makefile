@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo gpu test lint install
+.PHONY: demo gpu test test-video lint install
 
 demo: install
 	$(BIN)/vidcap demo
@@ -9,8 +9,16 @@ demo: install
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
+# The video-reading tests alone, with the newest PyAV that PYTHON can have, and no torch.
+test-video:
+	$(PYTHON) -m venv --clear .venv-video
+	.venv-video/bin/pip install --quiet $(PIP_FLAGS) av click ffmpeg-python filelock hypothesis msgspec numpy pillow pytest \
+	    'decord; platform_system == "Linux" and platform_machine == "x86_64"'
+	.venv-video/bin/python -c 'import av, sys; print("Python", sys.version.split()[0], "with PyAV", av.__version__)'
+	.venv-video/bin/pytest -q tests/media
+
 gpu: install
-	$(BIN)/pytest -m cuda
+	$(BIN)/pytest tests/devices -m cuda
 	$(BIN)/python benchmarks/speed.py extract --device cuda --generated 360 --copies 1000 --random-weights --batches 32
 
 lint: install

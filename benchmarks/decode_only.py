@@ -6,13 +6,14 @@ from pathlib import Path
 
 from vidcap.configs.recipe import Preprocessing, Sampling
 from vidcap.media.jobs import Form
-from vidcap.pipeline.decoding import Decoding, settle, stream_frames
-from vidcap.workspace.catalogue import Clip
+from vidcap.pipeline.decoding import Decoding, identify, settle, stream_frames
+from vidcap.workspace.discovery import find_videos
 from vidcap.workspace.workdir import Workdir
 
 if __name__ == "__main__":
-    clips = [Clip(name, Path(name), str(number)) for number, name in enumerate(sys.argv[1:])]
     form = Form(Preprocessing((224, 224), 0.95, "center", "bicubic", (0, 0, 0), (1, 1, 1)), 8)
     with tempfile.TemporaryDirectory() as folder:
-        events = stream_frames(clips, Workdir(Path(folder)), Sampling(), Decoding(), form)
+        workdir = Workdir(Path(folder))
+        clips, _ = identify(*find_videos(list(map(Path, sys.argv[1:])), workdir.root), workdir)
+        events = stream_frames(clips, workdir, Sampling(), Decoding(), form)
         sys.exit(bool(settle(clips, events, "Decoding")))

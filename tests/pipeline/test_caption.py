@@ -103,3 +103,9 @@ def test_bad_checkpoints_are_refused(project, cli):
     for name, cause in (causes | {"sibent": "Did you mean 'sibnet'"}).items():
         message = cli("caption", "videos", "--model", name, status=1).stderr
         assert name in message and cause in message
+
+
+def test_running_out_of_memory_gets_one_message(project, cli, monkeypatch):
+    monkeypatch.setattr("vidcap.pipeline.captioning.predictor.beam_search", lambda *_: torch.empty(2**60))
+    for flags in ([], ["--segments", 2]):
+        assert "out of memory. Use a smaller" in cli("caption", "videos/clip0.mp4", *flags, status=1).stderr

@@ -43,7 +43,7 @@ class Predictor:
     model: Captioner  # in evaluation mode
     description: Description
     search: SearchConfig
-    jury: Reranker | None = None
+    reranker: Reranker | None = None
 
     @property
     def most_frames(self) -> int:
@@ -89,9 +89,11 @@ class Predictor:
         if not self.search.samples:
             return likeliest
         clips = zip(batch.looks, likeliest, sample(*task), strict=True)
-        rarity, jurors = self.description.rarity, self.search.jury
-        if self.jury:
-            return [self.jury.choose(look, agreement(best, drawn, rarity), jurors) for look, best, drawn in clips]
+        rarity, neighbours = self.description.rarity, self.search.jury
+        if self.reranker:
+            return [
+                self.reranker.choose(look, agreement(best, drawn, rarity), neighbours) for look, best, drawn in clips
+            ]
         return [mbr_choice(best, drawn, rarity) for _, best, drawn in clips]
 
     def _views(self, frames: int) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Choose among a model's sentences by the captions of the most similar training clips (Devlin et al., 2015)."""
+"""Rerank a model's sentences by the captions of the most similar training clips (Devlin et al., 2015)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +16,8 @@ from vidcap.text.mbr import Words
 from vidcap.text.vocabulary import END
 
 _MOST_CLIPS = 20_000
-_FALL = 0.1  # a juror's say falls by a factor of e for this much less likeness
-_OWN_SAY = 0.5  # of the samples' own agreement, beside a CIDEr-D of up to 10; this and _FALL are from validation
+_FALL = 0.1  # a neighbour's weight falls by a factor of e for this much less likeness
+_MBR_WEIGHT = 0.5  # of the samples' own agreement, beside a CIDEr-D of up to 10; this and _FALL are from validation
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class Reranker:
     def tensors(self) -> dict[str, Tensor]:
         return {"looks": self.looks, "sizes": self.sizes, "lengths": self.lengths, "words": self.words}
 
-    def choose(self, look: Tensor, agreement: dict[tuple[int, ...], float], jurors: int) -> Words:
+    def choose(self, look: Tensor, agreement: dict[tuple[int, ...], float], neighbours: int) -> Words:
         """By CIDEr-D against those clips' captions, and a little by each sentence's `agreement` with the others."""
-        likeness, clips = (self._looks @ F.normalize(look.cpu(), dim=0)).topk(min(jurors, len(self.looks)))
+        likeness, clips = (self._looks @ F.normalize(look.cpu(), dim=0)).topk(min(neighbours, len(self.looks)))
         scores = self._cider.against(clips.tolist(), [(*sentence, END) for sentence in agreement])
-        verdicts = scores @ (likeness / _FALL).softmax(0).numpy() + _OWN_SAY * np.array([*agreement.values()])
-        return list(agreement)[int(verdicts.argmax())]
+        totals = scores @ (likeness / _FALL).softmax(0).numpy() + _MBR_WEIGHT * np.array([*agreement.values()])
+        return list(agreement)[int(totals.argmax())]
 
     @cached_property
     def _looks(self) -> Tensor:

@@ -10,7 +10,7 @@ from vidcap.console import progress
 from vidcap.data.examples import Example, fuse
 from vidcap.data.frames import thin
 from vidcap.data.store import Features
-from vidcap.devices import captioner_device
+from vidcap.devices import captioner_device, if_out_of_memory
 from vidcap.errors import VidcapError
 from vidcap.extractors.batching import embed_frames
 from vidcap.files import key_of
@@ -32,7 +32,9 @@ class TrainedDescriber(Describer):
         self.reads_video = not self.checkpoint.description.recipe.imported
         self.rates = tuple(recipe.sampling.fps for recipe in self.provider.recipes)
         self._reranker = Reranker(**tensors) if (tensors := self.checkpoint.part("jury")) else None
-        self._model = self.checkpoint.captioner().to(captioner_device(source.device))
+        self._no_memory = f"{path}: out of memory. Use a smaller `--beam`, or `--device cpu`."
+        with if_out_of_memory(self._no_memory):
+            self._model = self.checkpoint.captioner().to(captioner_device(source.device))
         self._latest: tuple[Footage, np.ndarray] | None = None  # so that a segment's features are computed once
         self.joint_space = _JointSpace(self) if self.predictor().has_joint_space else None
 
@@ -68,13 +70,14 @@ class TrainedDescriber(Describer):
             seconds[example] = float(np.nan_to_num(features.times[0] + features.times[-1]))
             return features.vectors
 
-        with progress("Captioning", len(examples), "clips") as advance:
+        with if_out_of_memory(self._no_memory), progress("Captioning", len(examples), "clips") as advance:
             for example, sentence in zip(examples, self.predictor(beam).captions(map(vectors, examples)), strict=True):
                 yield example, Said(sentence, seconds[example])
                 advance(1)
 
     def describe_footage(self, footage: Footage, beam: int | None) -> str:
-        return next(self.predictor(beam).captions([self.features_of(footage)]))
+        with if_out_of_memory(self._no_memory):
+            return next(self.predictor(beam).captions([self.features_of(footage)]))
 
     def features_of(self, footage: Footage) -> np.ndarray:
         """(frames, width), less the frames that the model would skip."""
