@@ -37,7 +37,8 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     if content in _EMPTY:
         return "", []
     try:
-        read = UnicodeDammit(content.decode(encoding) if encoding else content, user_encodings=_USUAL_ENCODINGS)
+        given: Any = content.decode(encoding) if encoding else content  # text is passed through as it is
+        read = UnicodeDammit(given, user_encodings=_USUAL_ENCODINGS)
     except (LookupError, UnicodeError) as error:
         raise BadAnnotations(f"cannot be read as {encoding}: {error}.") from error
     text, assumed, notes = read.unicode_markup or "", read.original_encoding or "utf-8", []
