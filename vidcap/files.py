@@ -71,8 +71,11 @@ def set_aside(path: Path) -> Path:
 
 
 def append_bytes(path: Path, lines: bytes, header: bytes = b"") -> None:
-    """Add whole lines to a file, durably. A new file starts with `header`. If the write fails, none of it stays."""
-    with locked(path), path.open("a+b", buffering=0) as file:
+    """Add whole lines to a file, durably. A new file starts with `header`. If the write fails, none of it stays.
+
+    The caller holds `locked(path)`.
+    """
+    with writing(path), path.open("a+b", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - 1))
         opening = header if not size else b"" if file.read(1) == b"\n" else b"\n"

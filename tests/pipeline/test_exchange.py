@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import h5py
@@ -5,7 +6,10 @@ import numpy as np
 import pytest
 
 import vidcap
-from tests.support import AWKWARD, TINY, zoo
+from tests.support import AWKWARD, TINY, noise_video, zoo
+from vidcap.data.examples import FeatureReader
+from vidcap.workspace.inventory import take_inventory
+from vidcap.workspace.workdir import Workdir
 
 A, B = np.arange(6.0).reshape(2, 3), np.ones(3)
 
@@ -84,3 +88,47 @@ def test_a_model_on_imported_features_refuses_raw_video(tmp_path):
 
 def test_extracted_features_export_by_id(project, cli):
     assert {name: array.shape for name, array in exported(cli).items()} == dict.fromkeys(project, (6, 512))
+
+
+def test_exported_features_import_as_what_they_are(project, cli, work, without_java):
+    before = exported(cli)
+    assert {row.id: row.caption for row in vidcap.load().caption_all("out.h5").captions} == project
+    shutil.rmtree(work)
+    assert "resnet18.a1_in1k at 3 fps" in cli("features", "import", "out.h5").stderr
+    assert "Nothing is stale" in cli("clean").stdout and "6 ready" in cli("status").stdout
+    vidcap.train("videos/captions.csv", settings=TINY)
+    assert vidcap.load().caption("videos/clip1.mp4") == vidcap.evaluate().captions["clip1"]
+    np.testing.assert_equal(exported(cli), before)
+
+
+def test_fused_and_thinned_features_keep_their_parts_times_and_ids(tiny_weights, cli, monkeypatch, work):
+    for seed, name in enumerate(["features.mp4", "a.mp4", "a.mov"]):
+        noise_video(Path("videos", name), seed, 3)
+    vidcap.extract("videos", backbone=str(tiny_weights), max_frames=2)
+    cli("features", "export", "thinned.h5")
+    vidcap.extract("videos", backbone=str(tiny_weights), fps=1, add=True)
+    before, ours = exported(cli), take_inventory(Workdir(work))
+    monkeypatch.setenv("VIDCAP_WORKDIR", "other")
+    assert (
+        "thinned.h5: its features were not made as"
+        in cli("features", "import", "out.h5", "thinned.h5", status=1).stderr
+    )
+    theirs = take_inventory(Workdir.at(None))
+    assert [store.recipe for store in theirs.stores] == [store.recipe for store in ours.stores]
+    read = {clip.id: FeatureReader(theirs.stores).read(clip) for clip in theirs.ready}
+    np.testing.assert_equal({name: each.vectors for name, each in read.items()}, before)
+    assert read["a.mov"].times.tolist() == [2 / 3, 2]
+
+
+def test_an_export_without_times_or_widths_is_read_by_its_recipe(project, cli):
+    exported(cli)
+    with h5py.File("out.h5", "r+") as file:
+        del file.attrs["vidcap_widths"]
+        for dataset in file.values():
+            del dataset.attrs["times"]
+    cli("features", "import", "out.h5")
+    inventory = take_inventory(Workdir.at(None))
+    np.testing.assert_allclose(inventory.stores[0].read(inventory.ready[0].digest).times, np.arange(6) / 3)
+    with h5py.File("out.h5", "r+") as file:
+        file.attrs["vidcap_recipe"] = file.attrs["vidcap_recipe"].replace('"fps": 3.0', '"fps": 1.0')
+    assert "differ in sampling" in cli("caption", "out.h5", status=1).stderr

@@ -83,11 +83,11 @@ def test_a_damaged_catalogue_is_set_aside_and_uploads_are_found_again(damage, ca
 
 
 def test_a_newer_catalogue_is_refused_and_left_alone(catalogue, work):
-    catalogue.add_written("0", "model")
+    catalogue.add_written(["0"], "model")
     with closing(sqlite3.connect(work / "catalogue.sqlite")) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(vidcap.VidcapError, match="Upgrade vidcap"):
-        catalogue.add_written("1", "model")
+        catalogue.add_written(["1"], "model")
     assert not list(work.glob("*.bak"))
 
 

@@ -11,7 +11,7 @@ import click
 
 import vidcap
 from vidcap.cli import options
-from vidcap.cli.output import check_output, emit, exit_if_failed, say
+from vidcap.cli.output import check_output, emit, encoded, exit_if_failed, say
 from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.errors import UsageError, count, some
 
@@ -68,11 +68,10 @@ def caption(
         rows = _as_single_cues(rows)
     if sidecar:
         _write_sidecars(rows, kind, targets, failed, model.name)
-    elif output is None:
-        for piece in _formatted(rows, kind, paths):
-            emit(piece)
+    elif output is None or str(output) == "-":
+        _print(_formatted(rows, kind, paths), model.name)
     elif kept := [row for row in list(rows) if Path(row.path) not in failed]:
-        emit("".join(_formatted(kept, kind, paths)), output)
+        emit("".join(_formatted(kept, kind, paths)), output, model.name)
     exit_if_failed(failed)
 
 
@@ -83,6 +82,19 @@ def _formatted(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...]) ->
     if kind == "text":
         rows = (replace(row, id="") if (Path(row.path),) == paths else row for row in rows)
     return FORMATS[kind](rows)
+
+
+def _print(pieces: Iterable[str], model: str) -> None:
+    """The shell may send this to a file. One line is not marked, as a person may well write the same sentence."""
+    from vidcap.files import bytes_digest
+    from vidcap.workspace.outputs import remember
+
+    printed = []
+    for piece in pieces:
+        emit(piece)
+        printed.append(piece)
+    if (text := "".join(printed)).count("\n") > 1:
+        remember([bytes_digest(encoded(text))], options.workdir(), model)
 
 
 def _as_single_cues(rows: Iterable["Caption"]) -> Iterator["Caption"]:
@@ -109,14 +121,14 @@ def _write_sidecars(
     rows: Iterable["Caption"], kind: str, targets: dict[Path, Path], failed: dict[Path, str], model: str
 ) -> None:
     from vidcap.errors import VidcapError
-    from vidcap.pipeline.captioning.sidecars import write_sidecar
     from vidcap.pipeline.decoding import announce
+    from vidcap.workspace.outputs import write_output
 
     for video, own in groupby(rows, lambda row: Path(row.path)):
         text = "".join(_formatted(own, kind, (video,)))
         try:
             if video not in failed:
-                write_sidecar(targets[video], text, model, options.workdir())
+                write_output(targets[video], encoded(text), options.workdir(), model)
                 say(targets[video])
         except VidcapError as error:
             failed |= announce({video: str(error)})

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from vidcap.cli import options
 from vidcap.errors import UsageError, count
+from vidcap.files import writing
 
 if TYPE_CHECKING:
     from vidcap.pipeline.commands.evaluate import Evaluation
@@ -23,18 +25,22 @@ def check_output(path: Path | None, inputs: tuple[Path | None, ...] = ()) -> Non
         raise UsageError(f"{path}: this names a folder, a video or an input. Choose another output file.")
 
 
-def emit(text: str, path: Path | None = None) -> None:
-    """Data, in UTF-8 whatever the locale."""
-    from vidcap.files import write_bytes, writing
-
-    content = text.encode(errors="backslashreplace")
+def emit(text: str, path: Path | None = None, model: str = "") -> None:
+    """Data, in UTF-8 whatever the locale. `model` is whose words it holds, if they could pass for a person's."""
+    content = encoded(text)
     if path is None or str(path) == "-":
         click.echo(content, nl=False)
     elif path.exists() and not path.is_file():  # /dev/null or a pipe, which renaming would replace
         with writing(path):
             path.write_bytes(content)
     else:
-        write_bytes(path.resolve(), content)
+        from vidcap.workspace.outputs import write_output
+
+        write_output(path.resolve(), content, options.workdir(), model)
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def say(text: object) -> None:

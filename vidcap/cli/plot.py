@@ -1,5 +1,7 @@
 """Commands that draw pictures."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
@@ -12,8 +14,15 @@ _output = click.option(
 )
 
 
-def _place(output: Path | None, name: str) -> Path:
-    return output or options.workdir().plots / f"{name}.png"
+@contextmanager
+def _drawing(path: Path | None, name: str) -> Iterator[Path]:
+    """Yield where to draw, and print that afterwards."""
+    from vidcap.workspace.outputs import output
+
+    place = path or options.workdir().plots / f"{name}.png"
+    with output(path, options.workdir()) if path else nullcontext():
+        yield place
+    say(place)
 
 
 def _checkpoint(model: str | None) -> Path:
@@ -35,8 +44,8 @@ def videos(model: str | None, split: str | None, output: Path | None) -> None:
     """t-SNE of video embeddings, by category (SibNet's Fig. 8)."""
     from vidcap.pipeline.commands.plot import plot_videos
 
-    plot_videos(_checkpoint(model), split, path := _place(output, "videos"), options.workdir())
-    say(path)
+    with _drawing(output, "videos") as path:
+        plot_videos(_checkpoint(model), split, path, options.workdir())
 
 
 @plot.command()
@@ -48,8 +57,8 @@ def captions(model: str | None, split: str | None, clips: int, output: Path | No
     """t-SNE of a run's reference captions, by clip (MTLE's Fig. 3)."""
     from vidcap.pipeline.commands.plot import plot_captions
 
-    plot_captions(_checkpoint(model), split, clips, path := _place(output, "captions"))
-    say(path)
+    with _drawing(output, "captions") as path:
+        plot_captions(_checkpoint(model), split, clips, path)
 
 
 @plot.command()
@@ -60,8 +69,8 @@ def sweep(runs: tuple[str, ...], output: Path | None) -> None:
     from vidcap.pipeline.commands.plot import plot_sweep
     from vidcap.workspace.runs import find_runs
 
-    plot_sweep(find_runs(runs, options.workdir()), path := _place(output, "sweep"))
-    say(path)
+    with _drawing(output, "sweep") as path:
+        plot_sweep(find_runs(runs, options.workdir()), path)
 
 
 @plot.command()
@@ -72,5 +81,5 @@ def attention(video: Path, model: str | None, output: Path | None) -> None:
     """A clip's frames, with the attention that each word gave them."""
     from vidcap.pipeline.commands.plot import plot_attention
 
-    plot_attention(_checkpoint(model), video, path := _place(output, "attention"), options.workdir())
-    say(path)
+    with _drawing(output, "attention") as path:
+        plot_attention(_checkpoint(model), video, path, options.workdir())

@@ -1,16 +1,21 @@
 """Feature files made by other tools: read their usual layouts, and write the commonest."""
 
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from vidcap.configs.recipe import Recipe
+from vidcap.data.examples import fuse
 from vidcap.data.hdf5 import new_file
 from vidcap.data.names import clip_id
+from vidcap.data.store import FORMAT, Features
 from vidcap.errors import VidcapError, some
+from vidcap.files import dump_record, parse_record
 
 EXTENSIONS = (".h5", ".hdf5", ".npy", ".npz")
 _USUAL_KEYS = ("features", "feats", "feature", "feat", "arr_0")
@@ -18,6 +23,15 @@ _USUAL_KEYS = ("features", "feats", "feature", "feat", "arr_0")
 
 class BadFeatures(VidcapError):
     """The message is the cause alone: the caller knows the file."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a file that vidcap exported says of its features."""
+
+    recipes: tuple[Recipe, ...]
+    widths: tuple[int, ...]  # of each recipe's columns
+    times: dict[str, np.ndarray]  # by clip; early exports have none
 
 
 def read_arrays(path: Path, name: str, key: str | None) -> Iterator[tuple[str, np.ndarray | BadFeatures]]:
@@ -28,7 +42,10 @@ def read_arrays(path: Path, name: str, key: str | None) -> Iterator[tuple[str, n
     try:
         if h5py.is_hdf5(path):
             with h5py.File(path, "r") as file:
-                yield from _clips(_datasets(file), name, key)
+                if "vidcap_recipe" in file.attrs and key is None:  # its names are ids, so nothing is to be guessed
+                    yield from ((clip, _checked(array[()])) for clip, array in _datasets(file).items())
+                else:
+                    yield from _clips(_datasets(file), name, key)
         elif zipfile.is_zipfile(path):
             with np.load(path, allow_pickle=False) as archive:
                 yield from _clips({member: _Member(archive, member) for member in archive}, name, key)
@@ -92,12 +109,34 @@ def _checked(array: Any) -> np.ndarray | BadFeatures:
     return vectors if np.isfinite(vectors).all() else BadFeatures("its features hold NaN or infinity.")
 
 
-def write_arrays(path: Path, clips: Iterable[tuple[str, np.ndarray]], description: str) -> None:
-    """One HDF5 file with /<id> = (T, D)."""
+def write_export(path: Path, clips: Iterable[tuple[str, list[Features]]], recipes: Sequence[Recipe]) -> None:
+    """One HDF5 file with /<id> = (T, D). Each clip comes with a part for each recipe, and those are fused."""
     with new_file(path) as file:
-        file.attrs["vidcap_recipe"] = description
-        for name, vectors in clips:
+        file.attrs["vidcap_recipe"] = "\n".join(dump_record(recipe, FORMAT) for recipe in recipes)
+        for name, parts in clips:
+            whole = fuse(parts)
             try:
-                file.create_dataset(name, data=vectors, chunks=vectors.shape)  # chunked data is not buffered
+                # Chunked data is not buffered.
+                file.create_dataset(name, data=whole.vectors, chunks=whole.vectors.shape).attrs["times"] = whole.times
             except (ValueError, TypeError) as error:
                 raise VidcapError(f"{path}: HDF5 cannot hold the id '{name}' beside the others ({error}).") from error
+            if "vidcap_widths" not in file.attrs:
+                file.attrs["vidcap_widths"] = [part.vectors.shape[1] for part in parts]
+
+
+def provenance(path: Path) -> Provenance | None:
+    """None unless vidcap exported this file."""
+    try:
+        if not h5py.is_hdf5(path):
+            return None
+        with h5py.File(path, "r") as file:
+            if "vidcap_recipe" not in file.attrs or not (arrays := _datasets(file)):
+                return None
+            recipes = [parse_record(line, Recipe, FORMAT, path) for line in file.attrs["vidcap_recipe"].splitlines()]
+            widths = [int(width) for width in file.attrs.get("vidcap_widths", next(iter(arrays.values())).shape[-1:])]
+            times = {name: array.attrs["times"] for name, array in arrays.items() if "times" in array.attrs}
+    except (OSError, ValueError, KeyError, RuntimeError, AttributeError) as error:
+        raise BadFeatures(f"what it says of how its features were made cannot be read ({error}).") from error
+    if len(widths) != len(recipes):  # an early export of fused features, which cannot be parted again
+        return Provenance((Recipe.unknown(" + ".join(map(str, recipes)), sum(widths)),), (sum(widths),), times)
+    return Provenance(tuple(recipes), tuple(widths), times)

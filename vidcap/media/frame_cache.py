@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vidcap.errors import DamagedEntry
-from vidcap.files import dump_record, parse_record, replacing, writing
+from vidcap.files import dump_record, parse_record, replacing
 from vidcap.media.images import from_png, to_png
 from vidcap.media.sampling import Beat, Frame, Sampled
 
@@ -26,7 +26,7 @@ def write(path: Path, sampled: Sampled) -> None:
     times: list[float] = []
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for frame in sampled.frames:
-            archive.writestr(_name(len(times)), to_png(frame.rgb))
+            archive.writestr(png_name(len(times)), to_png(frame.rgb))
             times.append(frame.time)
         archive.writestr("index.json", dump_record(Index(sampled.decoder, times, sampled.seconds), FORMAT))
 
@@ -34,7 +34,7 @@ def write(path: Path, sampled: Sampled) -> None:
 def is_sound(path: Path, beat: Beat = lambda: None) -> bool:
     """Whether the entry exists and every frame passes its checksum."""
     try:
-        for _ in _pngs(path):
+        for _ in pngs(path):
             beat()
     except DamagedEntry:
         return False
@@ -43,31 +43,18 @@ def is_sound(path: Path, beat: Beat = lambda: None) -> bool:
 
 def read(path: Path) -> Sampled:
     with _open(path) as (_, index):
-        frames = (Frame(time, from_png(png)) for time, png in _pngs(path))
+        frames = (Frame(time, from_png(png)) for time, png in pngs(path))
         return Sampled(index.decoder, frames, index.seconds or index.times[-1])
 
 
-def export(path: Path, folder: Path) -> None:
-    """Write the frames as `folder`/000000.png, ..., and drop higher numbers left by an earlier export."""
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        number = 0
-        for _, png in _pngs(path):
-            (folder / _name(number)).write_bytes(png)
-            number += 1
-        while (folder / _name(number)).exists():
-            (folder / _name(number)).unlink()
-            number += 1
-
-
-def _name(number: int) -> str:
+def png_name(number: int) -> str:
     return f"{number:06d}.png"
 
 
-def _pngs(path: Path) -> Iterator[tuple[float, bytes]]:
+def pngs(path: Path) -> Iterator[tuple[float, bytes]]:
     with _open(path) as (archive, index):
         for number, time in enumerate(index.times):
-            yield time, archive.read(_name(number))
+            yield time, archive.read(png_name(number))
 
 
 @contextmanager

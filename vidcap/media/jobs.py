@@ -27,6 +27,8 @@ class Job:
     """Without a `form`, fill the frame cache. With one, stream chunks, from that cache if it is there."""
 
     video: Path
+    digest: str  # of the bytes that are meant
+    stamp: str | None  # which the file had when they were read, if that is known
     cached_frames: Path
     sampling: Sampling
     decoder: str

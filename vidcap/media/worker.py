@@ -9,10 +9,12 @@ import threading
 import time
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import IO
 
 from vidcap.errors import VidcapError, VideoError
 from vidcap.media import frame_cache
+from vidcap.media.identity import digest_of, stamp_of
 from vidcap.media.images import fit
 from vidcap.media.jobs import READY, Chunk, Done, Failed, Form, Job, send
 from vidcap.media.reuse import mark_fresh
@@ -20,6 +22,7 @@ from vidcap.media.sampling import Frame
 from vidcap.media.video import sample_video
 
 _BEAT_SECONDS = 0.25
+_CHANGED = "it changed while vidcap was at work on it. Run the command again."
 
 
 class _Worker:
@@ -43,7 +46,11 @@ class _Worker:
         if job.form and frame_cache.is_sound(job.cached_frames, self._beat):
             sampled = frame_cache.read(job.cached_frames)
         else:
+            stamp = stamp_of(job.video)
+            if stamp and stamp != job.stamp and digest_of(job.video) != job.digest:
+                raise VideoError(_CHANGED)
             sampled = sample_video(job.video, job.sampling, job.decoder, self._beat)
+            sampled = sampled._replace(frames=_while_unchanged(sampled.frames, job.video, stamp))
         frames = self._beating(sampled.frames)
         if job.form is None:
             frame_cache.write(job.cached_frames, sampled._replace(frames=frames))
@@ -71,6 +78,13 @@ class _Worker:
         if time.monotonic() - self._last_beat > _BEAT_SECONDS:
             send(None, self._parent)
             self._last_beat = time.monotonic()
+
+
+def _while_unchanged(frames: Iterator[Frame], video: Path, stamp: str | None) -> Iterator[Frame]:
+    """Nothing is stored until the frames have run out, so one check at the end is enough."""
+    yield from frames
+    if stamp_of(video) != stamp:
+        raise VideoError(_CHANGED)
 
 
 def _listen(jobs: queue.SimpleQueue[Job]) -> None:

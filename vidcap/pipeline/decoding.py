@@ -60,14 +60,23 @@ def stream_frames(
     Files with equal content are decoded once. `core_share` is how much of the machine is free for decoding.
     """
     paths = {clip.digest: clip.path.absolute() for clip in clips}
-    digests = {
-        Job(path, workdir.cached_frames(digest, sampling), sampling, options.decoder, form): digest
+    stamps = {(path, digest): stamp for path, (stamp, digest) in Catalogue(workdir).last_read(paths.values()).items()}
+    jobs = [
+        Job(
+            path,
+            digest,
+            stamps.get((path, digest)),
+            workdir.cached_frames(digest, sampling),
+            sampling,
+            options.decoder,
+            form,
+        )
         for digest, path in paths.items()
-    }
+    ]
     workers = options.workers or max(1, min(_MOST_WORKERS, int(usable_cores() * core_share)))
-    with closing(run_jobs(list(digests), workers)) as events:
+    with closing(run_jobs(jobs, workers)) as events:
         for job, event in events:
-            yield digests[job], event
+            yield job.digest, event
 
 
 def settle(clips: list[Clip], events: Iterable[tuple[str, object]], title: str) -> dict[Path, str]:

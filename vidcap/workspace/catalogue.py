@@ -75,7 +75,10 @@ class Catalogue:
             with progress("Reading", len(touched), "files") as advance:
                 for path in touched:
                     try:
-                        digests[path] = digest_of(path)
+                        digest = digest_of(path)
+                        if stamp_of(path) != stamps[path]:
+                            raise OSError(0, "It is still being written. Run the command again when it is whole")
+                        digests[path] = digest
                     except OSError as error:
                         failed[path] = f"{error.strerror}."
                     advance(1)
@@ -161,15 +164,18 @@ class Catalogue:
 
     # Features
 
-    def use(self, recipe: Recipe, add: bool = False) -> None:
-        """Make these the features that `train` uses; with `add`, beside those that it uses now."""
+    def use(self, recipe: Recipe, add: bool = False, imported: bool = False) -> None:
+        """Make these the features that `train` uses; with `add`, beside those that it uses now, if they came alike."""
         self._write(
-            ("DELETE FROM in_use WHERE imported OR NOT ?", [(add,)]),
-            ("INSERT OR IGNORE INTO in_use VALUES (?, ?)", [(dump_record(recipe, FORMAT), recipe.imported)]),
+            ("DELETE FROM in_use WHERE imported != ? OR NOT ?", [(imported, add)]),
+            ("INSERT OR IGNORE INTO in_use VALUES (?, ?)", [(dump_record(recipe, FORMAT), imported)]),
         )
 
     def in_use(self) -> list[Recipe]:
         return list(dict.fromkeys(self._recipes("SELECT recipe FROM in_use ORDER BY rowid")))
+
+    def uses_imports(self) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM in_use WHERE imported"))
 
     def recipe_for(self, request: str) -> Recipe | None:
         """What `extract` made when it was last given the options that have this key."""
@@ -205,8 +211,10 @@ class Catalogue:
 
     # Files among the user's own
 
-    def add_written(self, digest: str, model: str) -> None:
-        self._write(put("written", [(digest, model)]))
+    def add_written(self, digests: Iterable[str], model: str) -> None:
+        """`model` is whose words they hold, or else empty."""
+        known = self.written_by(digests := set(digests))
+        self._write(put("written", ((digest, model) for digest in digests if known.get(digest) != model)))
 
     def written_by(self, digests: Iterable[str]) -> dict[str, str]:
         """The model, for each of these contents that vidcap wrote."""

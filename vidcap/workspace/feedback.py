@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from vidcap.files import append_bytes, dump_record, parse_record
+from vidcap.files import append_bytes, dump_record, locked, parse_record
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,8 @@ class Rating:
 
 def record(entry: Correction | Rating, workdir: Workdir) -> None:
     path = workdir.corrections if isinstance(entry, Correction) else workdir.ratings
-    append_bytes(path, f"{dump_record(entry, FORMAT)}\n".encode())
+    with locked(path):
+        append_bytes(path, f"{dump_record(entry, FORMAT)}\n".encode())
 
 
 def corrections(workdir: Workdir) -> dict[Place, Correction]:

@@ -17,17 +17,19 @@ log = logging.getLogger(__name__)
 class Inventory:
     stores: list[FeatureStore]  # those that `train` uses; none before the first `extract`
     roots: dict[str, Path]  # the folder that each video was extracted with, by path
+    imported: bool  # whether the clips are imported ones, which have no videos
     ready: list[Example] = field(default_factory=list)  # with features in every store
     stale: list[Example] = field(default_factory=list)  # lacking some, or changed since
+    gone: list[Example] = field(default_factory=list)  # ready, but their videos were moved or deleted
 
 
 def take_inventory(workdir: Workdir) -> Inventory:
     """A deleted video's features still count, unless another video has taken its id."""
     catalogue = Catalogue(workdir)
     stores, extracted = [FeatureStore(workdir.features, recipe) for recipe in catalogue.in_use()], catalogue.extracted()
-    inventory = Inventory(stores, {str(clip.path): root for clip, root in extracted.items()})
+    inventory = Inventory(stores, {str(clip.path): root for clip, root in extracted.items()}, catalogue.uses_imports())
     now: dict[Example, str | None]  # each clip's digest today
-    if stores and stores[0].recipe.imported:
+    if inventory.imported:
         now = {Example(name, f"/{name}", digest): digest for name, digest in catalogue.imports(stores[0].key).items()}
     else:
         digests, _ = catalogue.digests(clip.path for clip in extracted)
@@ -37,6 +39,7 @@ def take_inventory(workdir: Workdir) -> Inventory:
         stored = all(store.path(clip.digest).exists() for store in stores)
         if stored and (digest == clip.digest or clip.id not in on_disk):
             inventory.ready.append(clip)
+            inventory.gone.extend([] if digest else [clip])
         elif digest:
             inventory.stale.append(clip)
     return inventory

@@ -14,7 +14,7 @@ CREATE TABLE captioned (path PRIMARY KEY, id, digest, segments);
 CREATE INDEX captioned_by_digest ON captioned (digest);
 -- `digest` is of the bytes that failed, or null if they could not be read.
 CREATE TABLE failures (path PRIMARY KEY, digest, cause);
--- The features that `train` uses, in the order that it fuses them.
+-- The features that `train` uses, in the order that it fuses them, and whether their clips are those of `imports`.
 CREATE TABLE in_use (recipe PRIMARY KEY, imported);
 CREATE TABLE imports (store, id, digest, PRIMARY KEY (store, id));
 -- Files that vidcap wrote among the user's own, by content, with the model whose words they hold.

@@ -1,13 +1,10 @@
-"""Write each video's captions into a file beside it."""
+"""Name the file beside each video that takes its captions."""
 
 from collections import Counter
 from pathlib import Path
 
 from vidcap.data.names import clip_id, has_video_extension
-from vidcap.files import bytes_digest, write_bytes
-from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.discovery import absolute
-from vidcap.workspace.workdir import Workdir
 
 
 def sidecar_paths(videos: list[Path], suffix: str) -> dict[Path, Path]:
@@ -26,10 +23,3 @@ def sidecar_paths(videos: list[Path], suffix: str) -> dict[Path, Path]:
         stem = whole.with_name(clip_id(whole.name))
         paths[video] = Path(f"{whole if stems[stem] > 1 else stem}{suffix}")
     return paths
-
-
-def write_sidecar(path: Path, text: str, model: str, workdir: Workdir) -> None:
-    """Such a file has no place to say which model wrote it, and `train` may find it, so that is recorded first."""
-    content = text.encode(errors="backslashreplace")
-    Catalogue(workdir).add_written(bytes_digest(content), model)
-    write_bytes(path, content)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from vidcap.configs.recipe import recipe_differences
 from vidcap.configs.segments import Segments, parse_segments
 from vidcap.errors import UsageError, VidcapError, VideoError, some
 from vidcap.files import PathLike
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _LONG = 60  # seconds
+_NO_RECIPE = "nothing says how these features were made, and a model understands only its own recipe. Pass the video."
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,13 @@ class Model:
         """As `caption_all`, but yields each segment's caption when it is ready, and puts causes into `failed`."""
         describer, workdir = self._describer, self._choice.workdir
         given, how = as_paths(paths), parse_segments(segments)
-        if not describer.reads_video:
-            trained = cast("TrainedDescriber", describer)
-            if how or ray:
-                raise UsageError(f"{trained.checkpoint.path}: `--segments` and `--ray` need a model of raw video.")
-            yield from _caption_features(trained, given, beam, workdir, failed)
-            return
+        arrays = [path for path in given if not describer.reads_video or is_feature_file(path)]
+        if arrays and self._choice.kind == "checkpoint":
+            if (how or ray) and arrays == given:
+                raise UsageError(f"{arrays[0]}: `--segments` and `--ray` need raw video, and a model that reads it.")
+            yield from _caption_features(cast("TrainedDescriber", describer), arrays, beam, workdir, failed)
+            if not (given := [path for path in given if path not in arrays]):
+                return
         if not (clips := _clips(given, workdir, failed)):
             return  # and download nothing
         if ray is not None:  # fill the cache, which is then read as usual
@@ -116,8 +119,9 @@ def spanning_video(row: Caption, workdir: Workdir) -> Caption:
 
 
 def _clips(paths: list[Path], workdir: Workdir, failed: dict[Path, str]) -> list[Clip]:
-    cause = "nothing says how these features were made, and a model understands only its own recipe. Pass the video."
-    refused = {path: cause for path in paths if is_feature_file(path)}
+    refused = {
+        path: "a pretrained model cannot read features. Pass the video." for path in paths if is_feature_file(path)
+    }
     wanted = [path for path in paths if path not in refused]
     videos, unfound = find_videos(wanted, workdir.root) if wanted or not paths else ([], {})
     clips, unread = identify(videos, refused | unfound, workdir)
@@ -155,13 +159,18 @@ def _work(job: tuple[Choice, int | None, Segments | None], clips: list[Clip]) ->
 def _caption_features(
     describer: "TrainedDescriber", paths: list[Path], beam: int | None, workdir: Workdir, failed: dict[Path, str]
 ) -> Iterator[Caption]:
-    checkpoint = describer.checkpoint
+    checkpoint, recipes = describer.checkpoint, describer.checkpoint.description.recipes
     if videos := [path for path in paths if not feature_files(path, workdir)]:
         raise VidcapError(
             f"{videos[0]}: {checkpoint.path} was trained on imported features of unknown recipe, so it cannot "
             "read raw video. Pass features made the same way, as an HDF5, .npy or .npz file."
         )
     predictor, unread = describer.predictor(beam), dict[Path, str]()
-    for name, file, vectors in read_foreign(paths, None, checkpoint.description.feature_width, workdir, unread):
-        yield Caption(name, str(file), next(predictor.captions([vectors])))
+    for clip in read_foreign(paths, None, checkpoint.description.feature_width, workdir, unread):
+        if describer.reads_video and clip.origin is None:
+            unread[clip.file] = _NO_RECIPE
+        elif describer.reads_video and clip.origin and (other := recipe_differences(recipes, clip.origin.recipes)):
+            unread[clip.file] = f"its features differ in {some(other)} from those that {describer.name} was trained on."
+        else:
+            yield Caption(clip.id, str(clip.file), next(predictor.captions([clip.vectors])))
     failed |= announce(unread)

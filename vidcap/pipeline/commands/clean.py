@@ -31,12 +31,13 @@ def find_stale(workdir: Workdir) -> dict[str, list[Path]]:
     paths, stores = catalogue.known_paths(), FeatureStore.under(workdir.features)
     if not workdir.catalogue.exists():
         return {}
-    if not paths and not any(catalogue.imports(store.key) for store in stores):
+    imports = {digest for store in stores for digest in catalogue.imports(store.key).values()}
+    if not paths and not imports:
         raise VidcapError(
             f"{workdir.catalogue}: it lists no videos, so every entry would look stale. Run `vidcap extract` first."
         )
     live = set(catalogue.digests(paths)[0].values())
-    needed = live | {example.digest for run in runs for example in run.examples()}
+    needed = live | imports | {example.digest for run in runs for example in run.examples()}
     needed |= {digest for digest, _, _ in corrections(workdir)}
     extracted = {store.folder for store in stores if not store.recipe.imported}
     checkpoints = {read_checkpoint(run.best).digest for run in runs if run.best.exists()}

@@ -2,20 +2,24 @@
 
 import logging
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.data.annotations import read_sheet
+from vidcap.data.annotations.manifest import merge
 from vidcap.data.examples import Example
+from vidcap.data.matching import ClipIndex
 from vidcap.errors import UsageError, VidcapError, count
-from vidcap.files import PathLike, append_bytes
+from vidcap.files import PathLike, append_bytes, locked
 from vidcap.pipeline.captioning.loading import choose
 from vidcap.pipeline.captioning.vlm import VlmDescriber
 from vidcap.pipeline.decoding import identify
 from vidcap.pipeline.report import Report
 from vidcap.text.formats import csv_text
+from vidcap.workspace.catalogue import Clip
 from vidcap.workspace.discovery import Paths, absolute, as_paths, find_videos
 from vidcap.workspace.workdir import Workdir
 
@@ -53,24 +57,24 @@ def label(
     clips, failed = identify(videos, unfound, folder)
     roots = [absolute(video.root) for video in videos] or ["."]
     file = Path(output or Path(os.path.commonpath(roots), FILE_NAME))
-    names = {clip: Path(os.path.relpath(clip.path, file.parent)).as_posix() for clip in clips}
-    known = _labelled_in(file)
-    todo = [Example(names[clip], str(clip.path), clip.digest) for clip in clips if names[clip] not in known]
-    if todo:
-        describer = cast(VlmDescriber, choice.describer)
-        for example, captions, _ in describer.generate(todo, failed, each=per_clip):
-            rows = [(example.id, caption, choice.source) for caption in dict.fromkeys(captions) if caption]
-            append_bytes(file, csv_text(rows).encode(errors="surrogateescape"), csv_text([_HEADER]).encode())
-    done = [clip.id for clip in clips if names[clip] not in known and clip.path not in failed]
+    todo = _unlabelled(clips, file)
+    with locked(file) if todo else nullcontext():  # a second `label` waits, and then finds the first one's rows
+        if todo := _unlabelled(clips, file):
+            describer = cast(VlmDescriber, choice.describer)
+            for example, captions, _ in describer.generate([clip.example for clip in todo], failed, each=per_clip):
+                name = _name(example.path, file)
+                rows = [(name, caption, choice.source) for caption in dict.fromkeys(captions) if caption]
+                append_bytes(file, csv_text(rows).encode(errors="surrogateescape"), csv_text([_HEADER]).encode())
+    done, new = [clip.id for clip in todo if clip.path not in failed], set(todo)
     if done:
         log.info("Model-labelled %s. Correct what is wrong, then run `extract` and `train`.", count(len(done), "clip"))
-    return Labelled(done, [clip.id for clip in clips if names[clip] in known], failed, file)
+    return Labelled(done, [clip.id for clip in clips if clip not in new], failed, file)
 
 
-def _labelled_in(file: Path) -> set[str]:
-    """Rows can be added only to a file that is still laid out as they are."""
+def _unlabelled(clips: list[Clip], file: Path) -> list[Clip]:
+    """Those that `train` would find no row for. Rows can be added only to a file that is still laid out as they are."""
     if not file.exists() or not file.stat().st_size:
-        return set()
+        return clips
     try:
         header, *rows = file.read_text(encoding="utf-8-sig").strip().splitlines() or [""]
     except UnicodeError:
@@ -80,4 +84,11 @@ def _labelled_in(file: Path) -> set[str]:
             f"{file}: it is not UTF-8 with the columns {','.join(_HEADER)}, so rows cannot be added. "
             "Save it that way, or name a new file with `-o`."
         )
-    return {row.video for row in read_sheet(file).rows} if rows else set()
+    # Under their names in the file, so that a row for a.mp4 is never taken for garden/a.mp4's.
+    named = {Example(_name(clip.path, file), absolute(clip.path), clip.digest): clip for clip in clips}
+    found = {example for _, example in ClipIndex(list(named)).match(merge([read_sheet(file)] if rows else [])).found}
+    return [clip for example, clip in named.items() if example not in found]
+
+
+def _name(video: PathLike, file: Path) -> str:
+    return Path(os.path.relpath(video, file.parent)).as_posix()

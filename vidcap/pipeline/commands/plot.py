@@ -9,10 +9,10 @@ import numpy as np
 from vidcap.data.examples import Example
 from vidcap.devices import captioner_device
 from vidcap.errors import VidcapError, count
-from vidcap.media.jobs import Chunk, Failed, Form, Job
-from vidcap.media.pool import run_jobs
+from vidcap.media.jobs import Chunk, Failed, Form
 from vidcap.pipeline.captioning.trained import TrainedDescriber
 from vidcap.pipeline.commands.evaluate import choose_split
+from vidcap.pipeline.decoding import Decoding, stream_frames
 from vidcap.pipeline.figures.attention import draw_attention
 from vidcap.pipeline.figures.curves import draw_sweep
 from vidcap.pipeline.figures.scatter import draw_map
@@ -89,14 +89,7 @@ def plot_attention(checkpoint: Path, video: Path, output: Path, workdir: Workdir
     shown = [int(attention.frames[stretch[len(stretch) // 2]]) for stretch in stretches]
     weights = np.stack([attention.weights[:, stretch].sum(1) / len(stretch) for stretch in stretches], 1)
 
-    job = Job(
-        video.absolute(),
-        workdir.cached_frames(clip.digest, recipe.sampling),
-        recipe.sampling,
-        "auto",
-        Form(recipe.preprocessing),
-    )
-    with closing(run_jobs([job], 1)) as events:
+    with closing(stream_frames(clips, workdir, recipe.sampling, Decoding(), Form(recipe.preprocessing))) as events:
         images = []
         for number, (_, event) in enumerate(events):
             _require({video: event.cause} if isinstance(event, Failed) else {})

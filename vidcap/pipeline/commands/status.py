@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS, Recipe
+from vidcap.data.examples import Example
 from vidcap.data.store import FeatureStore
 from vidcap.errors import VidcapError, count, some
 from vidcap.workspace.caches import CACHES
@@ -22,9 +23,10 @@ def status(workdir: Workdir) -> str:
     recipes, failures = catalogue.in_use(), catalogue.failures()
     waiting = [clip for clip in inventory.stale if Path(clip.path) not in failures]
     digests = {clip.digest for clip in inventory.ready}
-    if waiting or not inventory.ready:
+    if waiting or len(inventory.gone) == len(inventory.ready):
         roots = sorted({str(inventory.roots[clip.path]) for clip in waiting if clip.path in inventory.roots})
-        flags = [_extract_flags(recipe, number > 0, catalogue) for number, recipe in enumerate(recipes)] or [[]]
+        extracted = [] if inventory.imported else recipes
+        flags = [_extract_flags(recipe, number > 0, catalogue) for number, recipe in enumerate(extracted)] or [[]]
         step = "; ".join(shlex.join(["vidcap", "extract", *(roots or ["VIDEOS"]), *each]) for each in flags)
     elif latest and not latest.finished:
         step = "vidcap train (with the options that it had before, to resume)"
@@ -35,9 +37,8 @@ def status(workdir: Workdir) -> str:
     sections = {
         "Folder": [str(workdir.root)],
         "Videos": [f"{len(inventory.roots)} known, {len(inventory.ready)} ready to train on"],
-        "Stale": [f"{count(len(waiting), 'video')} changed or not yet extracted: {some([c.id for c in waiting])}"]
-        if waiting
-        else [],
+        "Stale": _naming(waiting, "changed or not yet extracted")
+        + _naming(inventory.gone, "gone, with features kept (if you moved them, extract them where they are now)"),
         "Failed": _failures(failures),
         "Features": _features(recipes, workdir),
         "Runs": [_run(run, run == latest, recipes, digests) for run in all_runs(workdir)],
@@ -56,8 +57,6 @@ def status(workdir: Workdir) -> str:
 
 def _extract_flags(recipe: Recipe, add: bool, catalogue: Catalogue) -> list[str]:
     """The flags that give a recipe again."""
-    if recipe.imported:
-        return []
     flags = {
         "--backbone": recipe.backbone != DEFAULT_BACKBONE and recipe.backbone,
         "--weights": catalogue.weights_file(recipe),
@@ -67,6 +66,10 @@ def _extract_flags(recipe: Recipe, add: bool, catalogue: Catalogue) -> list[str]
     switches = {"--fast": recipe.reuse, "--int8": recipe.precision == "int8", "--add": add}
     words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
     return words + [flag for flag, on in switches.items() if on]
+
+
+def _naming(clips: list[Example], state: str) -> list[str]:
+    return [f"{count(len(clips), 'video')} {state}: {some([clip.id for clip in clips])}"] if clips else []
 
 
 def _size(files: list[Path], noun: str) -> str:

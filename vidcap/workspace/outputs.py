@@ -1,0 +1,57 @@
+"""Write files among the user's own. Only vidcap's earlier output is replaced; anything else is kept aside."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vidcap.errors import VidcapError, some
+from vidcap.files import bytes_digest, file_digest, set_aside, write_bytes
+from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+def write_output(path: Path, content: bytes, workdir: Workdir, model: str = "") -> None:
+    """`model` is whose words these are. That is recorded first, as `train` may find the file whatever happens next."""
+    remember([bytes_digest(content)], workdir, model)
+    with keeping_aside([path], workdir):
+        write_bytes(path, content)
+
+
+@contextmanager
+def output(path: Path, workdir: Workdir) -> Iterator[None]:
+    """Around code that writes `path` whole."""
+    with keeping_aside([path], workdir):
+        yield
+    remember([file_digest(path)], workdir)
+
+
+def remember(digests: Iterable[str], workdir: Workdir, model: str = "") -> None:
+    try:
+        Catalogue(workdir).add_written(digests, model)
+    except VidcapError as error:  # the output itself may still have a place
+        if model:
+            log.warning("%s So `train` will not know that a model wrote this output.", error)
+
+
+@contextmanager
+def keeping_aside(paths: Iterable[Path], workdir: Workdir) -> Iterator[None]:
+    """Rename those that vidcap did not write, or that were edited since. If the block fails, they come back."""
+    digests = {path: file_digest(path) for path in paths if path.is_file() and path.stat().st_size}
+    ours, kept = Catalogue(workdir).written_by(digests.values()), {}
+    try:
+        for path in (path for path, digest in digests.items() if digest not in ours):
+            kept[path] = set_aside(path)
+        yield
+    except BaseException:
+        for path in [path for path in kept if not path.exists()]:
+            with suppress(OSError):
+                kept[path].rename(path)
+                del kept[path]
+        raise
+    finally:
+        if kept:
+            names = (some(list(map(str, each)), 3) for each in (kept.keys(), kept.values()))
+            log.warning("%s: this was not as vidcap wrote it, so it is kept as %s.", *names)
