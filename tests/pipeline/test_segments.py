@@ -8,14 +8,18 @@ import numpy as np
 import pytest
 
 import vidcap
-from tests.support import AWKWARD, joined, needs_ffmpeg, noise_video
+from tests.support import AWKWARD, TINY, joined, needs_ffmpeg, noise_video
 from vidcap.configs.recipe import Sampling
+from vidcap.data.examples import FeatureReader
 from vidcap.media.identity import digest_of
 from vidcap.media.pyav.write import write_video
 from vidcap.media.video import sample_video
 from vidcap.pipeline import decoding
+from vidcap.pipeline.captioning.predictor import Predictor
 from vidcap.pipeline.captioning.segments import Segmenter
 from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.inventory import take_inventory
+from vidcap.workspace.runs import Run
 from vidcap.workspace.workdir import Workdir
 
 SECONDS = 2  # of each of the project's clips
@@ -101,3 +105,19 @@ def test_render_leaves_nothing_if_the_video_is_bad(project, cli):
     Path("bad.mp4").write_bytes(noise_video(Path("a.mp4")).read_bytes()[:500])
     assert "bad.mp4: not a" in cli("render", "bad.mp4", "-o", "out.mp4", "--segments", 8, status=1).stderr
     assert not Path("out.mp4").exists()
+
+
+@pytest.mark.parametrize(("fps", "most"), [(3, 2), (2, None)])
+def test_a_segment_has_the_same_frames_of_its_own_in_training_and_in_captioning(fps, most, tiny_weights, monkeypatch):
+    video = noise_video(Path("videos/film.mp4"), seconds=6)
+    Path("videos/captions.csv").write_text("video,start,end,caption\nfilm,0,2,a dog\nfilm,2,4,a cat\nfilm,4,6,a bird")
+    vidcap.extract(video, backbone=str(tiny_weights), fps=fps, max_frames=most)
+    run = Run(vidcap.train(settings=TINY, epochs=1).checkpoint.parent)
+    trained = [FeatureReader(take_inventory(Workdir.at(None)).stores).read(example) for example in run.examples()]
+    assert trained[1].times.tolist() == pytest.approx([7 / 3, 10 / 3] if most else [2, 2.5, 3, 3.5])
+
+    captioned = []
+    monkeypatch.setattr(Predictor, "captions", lambda _, clips: captioned.extend(clips) or iter(["a dog"]))
+    vidcap.load().caption_all(video, segments=2)
+    for ours, theirs in zip(captioned, trained, strict=True):
+        np.testing.assert_allclose(ours, theirs.vectors, atol=1e-4)

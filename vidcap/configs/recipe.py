@@ -1,7 +1,7 @@
 """How features were made. Features are comparable only within one recipe."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from vidcap.errors import UsageError
@@ -65,6 +65,18 @@ class Recipe:
     @property
     def digests(self) -> set[str]:
         return {self.weights, *self.aliases}
+
+    @property
+    def uncapped(self) -> "Recipe":
+        return replace(self, sampling=replace(self.sampling, max_frames=None))
+
+    @property
+    def stand_ins(self) -> list["Recipe"]:
+        """Itself, and the same in any other precision that will do."""
+        precisions: list[Precision] = [self.precision, "float32", "float16"]
+        return [
+            each for each in dict.fromkeys(replace(self, precision=p) for p in precisions) if not self.differences(each)
+        ]
 
     def differences(self, other: "Recipe") -> list[str]:
         """Why `other`'s features cannot stand in for this recipe's.

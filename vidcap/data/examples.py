@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -61,8 +62,8 @@ def fuse(parts: Sequence[Features]) -> Features:
 def _read(store: FeatureStore, example: Example) -> Features:
     if example.start is None or example.end is None:
         return store.read(example.digest)
-    start, end = example.start, example.end
-    return store.read(example.digest, lambda times: slice((rows := span(times, start, end))[0], rows[-1] + 1))
+    choose = partial(span, start=example.start, end=example.end, most=store.recipe.sampling.max_frames)
+    return store.for_spans(example.digest).read(example.digest, choose)
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,8 @@ class FeatureStore:
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.h5"
 
-    def read(self, digest: str, choose: Callable[[np.ndarray], slice] = lambda times: slice(None)) -> Features:
-        """A clip's features, or the rows that `choose` picks given the times of all."""
+    def read(self, digest: str, choose: Callable[[np.ndarray], np.ndarray] | None = None) -> Features:
+        """A clip's features, or the rising rows that `choose` picks given the times of all."""
         path = self.path(digest)
         try:
             # Entries never change once named, and some network file systems have no locks.
@@ -48,10 +48,19 @@ class FeatureStore:
                 if (file.attrs["recipe_key"], file.attrs["video"]) != (self.key.encode(), digest.encode()):
                     raise ValueError("they belong to another video or recipe")
                 times = file["times"][()]
-                rows = choose(times)
-                return Features(file["features"][rows], times[rows], file.attrs["decoder"].decode())
+                rows = choose(times) if choose else np.arange(len(times))
+                vectors = file["features"][rows[0] : rows[-1] + 1]
+                vectors = vectors if len(vectors) == len(rows) else vectors[rows - rows[0]]
+                return Features(vectors, times[rows], file.attrs["decoder"].decode())
         except (OSError, KeyError, ValueError, RuntimeError) as error:
             raise DamagedEntry(f"{path}: the features cannot be read ({error}). Run `vidcap extract` again.") from error
+
+    def for_spans(self, digest: str) -> "FeatureStore":
+        """Where a video's spans are read. If the cap thinned it as a whole, they need the frames that it lost."""
+        if not (cap := self.recipe.sampling.max_frames) or len(self.read(digest).times) < cap:
+            return self
+        stores = [FeatureStore(self.folder.parent, recipe) for recipe in self.recipe.uncapped.stand_ins]
+        return next((store for store in stores if store.path(digest).exists()), stores[0])
 
     def is_sound(self, digest: str) -> bool:
         try:

@@ -18,6 +18,7 @@ from vidcap.errors import VidcapError, some
 from vidcap.files import PathLike
 from vidcap.pipeline.checkpoint import Checkpoint, read_checkpoint
 from vidcap.pipeline.corpus.gather import Corpus, gather, split_sizes
+from vidcap.pipeline.features.provider import prepare_spans
 from vidcap.pipeline.training.distributed import Ranks, joined
 from vidcap.pipeline.training.fitting import Task, fit
 from vidcap.pipeline.training.initialisation import check_origin
@@ -105,6 +106,8 @@ def train_run(
             raise VidcapError(
                 f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
             )
+        if ranks.leads:
+            prepare_spans(task.examples, corpus.stores, run.folder, str(ranks.device), workdir)
         run = Run.named(ranks.from_leader(run.name), workdir)
         with if_out_of_memory(f"{run.folder}: out of memory. Lower train.batch_clips or data.max_frames."):
             worked = fit(run, task, workdir, ranks)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from vidcap.configs.recipe import FAST_REUSE, Precision, Recipe
+from vidcap.configs.recipe import FAST_REUSE, Recipe
 from vidcap.data.examples import Example, FeatureReader
 from vidcap.data.store import Features, FeatureStore, as_stored
 from vidcap.errors import VidcapError
@@ -23,6 +23,7 @@ class Source:
     weights: Path | None = None  # the first backbone's file
     device: str = "auto"
     fast: bool = False
+    trained_with: str | None = None  # where that file was in training
 
 
 class FeatureProvider:
@@ -31,17 +32,17 @@ class FeatureProvider:
             replace(recipe, reuse=FAST_REUSE) if source.fast and not recipe.imported else recipe
             for recipe in checkpoint.description.recipes
         ]
+        first, own = replace(source, trained_with=checkpoint.description.weights_file), self.recipes[0].weights
         self.parts = [
-            Part(recipe, checkpoint, replace(source, weights=None) if number else source, workdir)
-            for number, recipe in enumerate(self.recipes)
+            Part(recipe, checkpoint.path, first if recipe.weights == own else replace(source, weights=None), workdir)
+            for recipe in self.recipes
         ]
 
     def prepare(self, examples: list[Example]) -> dict[Path, str]:
         """Extract whatever is not cached. Returns the cause for each video that failed."""
-        clips = list(dict.fromkeys(Clip(example.id, Path(example.path), example.digest) for example in examples))
         failed: dict[Path, str] = {}
         for part in self.parts:
-            failed |= part.prepare([clip for clip in clips if clip.path not in failed])
+            failed |= part.prepare([example for example in examples if Path(example.path) not in failed])
         return failed
 
     def features(self, example: Example) -> Features:
@@ -49,25 +50,39 @@ class FeatureProvider:
         return FeatureReader([part.homes[example.digest] for part in self.parts]).read(example)
 
 
-class Part:
-    """One backbone's share."""
+def prepare_spans(
+    examples: list[Example], stores: list[FeatureStore], run: Path, device: str, workdir: Workdir
+) -> None:
+    """For training, on videos that `stores` have whole."""
+    spans = [example for example in examples if example.start is not None]
+    for store in stores:
+        if store.recipe.sampling.max_frames and Part(store.recipe, run, Source(device=device), workdir).prepare(spans):
+            raise VidcapError(f"{run}: segments need more frames than `--max-frames` kept, and those videos gave none.")
 
-    def __init__(self, recipe: Recipe, checkpoint: Checkpoint, source: Source, workdir: Workdir) -> None:
-        self.recipe, self._checkpoint, self._source, self._workdir = recipe, checkpoint, source, workdir
+
+class Part:
+    """One backbone's share of the features for `model`, a checkpoint or a run."""
+
+    def __init__(self, recipe: Recipe, model: Path, source: Source, workdir: Workdir) -> None:
+        self.recipe, self._model, self._source, self._workdir = recipe, model, source, workdir
         self.homes: dict[str, FeatureStore] = {}  # by digest
 
+    def prepare(self, examples: list[Example]) -> dict[Path, str]:
+        failed = self._fill(list(dict.fromkeys(map(Clip.of, examples))))
+        cut = dict.fromkeys(Clip.of(e) for e in examples if e.start is not None and Path(e.path) not in failed)
+        if thinned := [clip for clip in cut if (home := self.homes[clip.digest]).for_spans(clip.digest) is not home]:
+            failed |= Part(self.recipe.uncapped, self._model, self._source, self._workdir)._fill(thinned)
+        return failed
+
     def _uncached(self, clips: list[Clip]) -> list[Clip]:
-        precisions: list[Precision] = [self.recipe.precision, "float32", "float16"]
-        stored = as_stored(self.recipe, self._workdir.features)
-        for recipe in dict.fromkeys(replace(stored, precision=precision) for precision in precisions):
-            if clips and not stored.differences(recipe):
-                store = FeatureStore(self._workdir.features, recipe)
-                absent = lacking(clips, store, self._workdir)
-                self.homes |= {clip.digest: store for clip in set(clips) - set(absent)}
-                clips = absent
+        for recipe in as_stored(self.recipe, self._workdir.features).stand_ins:
+            store = FeatureStore(self._workdir.features, recipe)
+            absent = lacking(clips, store, self._workdir) if clips else []
+            self.homes |= {clip.digest: store for clip in set(clips) - set(absent)}
+            clips = absent
         return clips
 
-    def prepare(self, clips: list[Clip]) -> dict[Path, str]:
+    def _fill(self, clips: list[Clip]) -> dict[Path, str]:
         if not (missing := self._uncached(clips)):
             return {}
         if self.recipe.imported:
@@ -93,16 +108,14 @@ class Part:
 
     @cached_property
     def extractor(self) -> Extractor:
-        source, description = self._source, self._checkpoint.description
-        recipe = as_stored(self.recipe, self._workdir.features)
-        stored = description.weights_file if description.recipe.weights in recipe.digests else None
-        known = Catalogue(self._workdir).weights_file(recipe), stored
+        source, recipe = self._source, as_stored(self.recipe, self._workdir.features)
+        known = Catalogue(self._workdir).weights_file(recipe), source.trained_with
         file = source.weights or next((Path(path) for path in known if path and Path(path).is_file()), None)
         wanted = replace(recipe, weights="") if source.weights else recipe  # a file that the user names is read
         extractor = Extractor(wanted, file, source.device, self._workdir, Decoding())
         if differences := recipe.differences(extractor.recipe):
             raise VidcapError(
-                f"{self._checkpoint.path}: {file or recipe.backbone} differs in {' and '.join(differences)} from the "
+                f"{self._model}: {file or recipe.backbone} differs in {' and '.join(differences)} from the "
                 "backbone that this model was trained on, so its captions would be nonsense. Pass the original "
                 "weights with `--weights FILE`."
             )
