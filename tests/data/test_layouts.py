@@ -132,6 +132,8 @@ CASES = {
     "a foreign header": ({"c.csv": "Fichier;Légende\na.mp4;un chien"}, {"a": (["un chien"], None)}),
     "numbered columns": ({"c.csv": "id,video,caption 1,caption 2\n0,a,x,y"}, {"a": (["x", "y"], None)}),
     "a list in a cell": ({"c.csv": "video,captions\na,\"['x', 'y']\""}, {"a": (["x", "y"], None)}),
+    "a spacer column": ({"c.csv": "video,,what happens\na,,a dog"}, {"a": (["a dog"], None)}),
+    "terminal colours": ({"c.txt": "a \x1b[1;32ma dog\x1b[0m"}, {"a": (["a dog"], None)}),
     "our own CSV": ({"c.csv": "id,path,caption\n'-a,videos/-a.mp4,'=x"}, {"-a": (["=x"], None)}),
 }
 

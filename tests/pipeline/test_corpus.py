@@ -4,11 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import noise_video
+import vidcap
+from tests.support import BACKBONE, noise_video
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.data.examples import FeatureReader
 from vidcap.errors import VidcapError
+from vidcap.files import file_digest
 from vidcap.pipeline.corpus.gather import gather
+from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.workdir import Workdir
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -79,3 +82,28 @@ def test_features_outlive_their_videos():
     for path in Path("videos").glob("*.mp4"):
         path.unlink()
     assert len(captions()) == 6
+
+
+def test_a_copy_follows_its_videos_split_and_a_leak_is_named(caplog):
+    for number in (0, 1):
+        shutil.copy(f"videos/clip{number}.mp4", f"videos/copy{number}.mp4")
+    vidcap.extract("videos", backbone=BACKBONE)
+    Path("mine.csv").write_text(
+        "video,caption,split\nclip0,a dog,test\ncopy0,a dog,\nclip1,a cat,val\ncopy1,a cat,train"
+    )
+    assert [example.split for example in corpus("mine.csv").examples] == ["test", "val", "test", "train"]
+    assert "flatters the scores: clip1 (val) = copy1 (train)." in caplog.text
+
+
+def test_each_caption_is_known_as_a_models_or_not(work):
+    Path("mine.csv").write_text("video,caption,model_labelled_by\nclip0,a dog,\nCLIP0,a cat,x/y\nclip1,a cow,")
+    Path("said.txt").write_text("clip1 a fox")
+    Catalogue(Workdir(work)).add_written(file_digest(Path("said.txt")), "x/z")
+    found = corpus("mine.csv", "said.txt")
+    assert (found.labelled_by, found.model_captions) == (("x/y", "x/z"), {"clip0": ("a cat",), "clip1": ("a fox",)})
+
+
+def test_telemetry_among_the_captions_is_named_and_passed_over(caplog):
+    Path("videos/clip0.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\n[iso: 100] [fnum: 2.8] [ev: 0]\n")
+    assert len(captions()) == len(captions("videos")) == 6
+    assert caplog.text.count("clip0.srt: it holds numbers, codes or telemetry") == 2

@@ -74,3 +74,21 @@ def test_a_video_that_changed_is_not_scored_under_its_old_captions(project, cli,
         entry.unlink()
     Path("videos/clip0.mp4").write_bytes(Path("videos/clip1.mp4").read_bytes())
     assert "clip0.mp4: the video has changed" in cli("evaluate", status=1).stderr
+
+
+def test_references_are_not_scored_against_themselves(cli):
+    Path("both.csv").write_text("video,caption,prediction\na,a dog runs,nothing alike\nb,two cats sleep,nor this")
+    assert vidcap.evaluate(predictions="both.csv", references="both.csv").rouge_l == 0
+    command = predict(("a", "a dog runs in a park"))
+    assert "word for word" in cli(*command).stderr
+    assert "both predictions and references" in cli(*command[:-1], "said.json", status=1).stderr
+
+
+def test_predictions_may_spell_a_name_otherwise_if_only_one_clip_fits(cli):
+    Path("truth.csv").write_text("video,caption\nx/a.mp4,a dog\ny/a.mp4,a cat\nb.mp4,a cow")
+    Path("said.csv").write_text("video,caption\nY/A,a cat\nvideos/b.mp4,a bull")
+    assert vidcap.evaluate(predictions="said.csv", references="truth.csv").captions == {"y/a": "a cat", "b": "a bull"}
+    Path("said.csv").write_text("video,caption\na,a cat")
+    assert (
+        "any of x/a, y/a" in cli("evaluate", "--predictions", "said.csv", "--references", "truth.csv", status=1).stderr
+    )

@@ -11,14 +11,20 @@ def clip(name, split, *captions):
 def test_a_correction_trains_unless_that_would_change_a_given_test_set(caplog):
     examples = [clip("a", "train", "old"), clip("b", "val", "old"), clip("c", "test", "old")]
     corrected = [clip(name, "train", "new") for name in "abcd"]
-    assert with_corrections(examples, corrected, {"a", "c"}, replacing=False) == [
+    assert with_corrections(examples, corrected, {"a", "c"}, {}) == [
         clip("a", "train", "new", "old"),
         clip("b", "train", "new", "old"),
         clip("c", "test", "old"),
         clip("d", "train", "new"),
     ]
     assert "Left out 1 correction of validation or test clips: c" in caplog.text
-    assert with_corrections(examples, corrected, set(), replacing=True)[0].captions == ("new",)
+
+
+def test_a_correction_replaces_only_what_a_model_wrote():
+    examples = [clip("a", "train", "mine", "guess", "same", "same"), clip("b", "train", "guess")]
+    corrected = [clip(name, "train", "new") for name in "ab"]
+    found = with_corrections(examples, corrected, set(), {"a": ("guess", "same")})
+    assert [example.captions for example in found] == [("new", "mine", "same"), ("new", "guess")]
 
 
 def test_a_line_that_a_crash_cut_short_costs_no_other(work, caplog):

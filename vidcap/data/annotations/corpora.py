@@ -1,33 +1,35 @@
-"""JSON layouts: MSR-VTT, COCO, ActivityNet Captions, YouCook2, and plain lists or maps of captions."""
+"""The shapes of a JSON document: MSR-VTT, COCO, YouCook2, and lists or maps of captions."""
 
 import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from vidcap.data.annotations.columns import is_header
-from vidcap.data.annotations.records import Record, as_record, read_records
-from vidcap.data.annotations.rows import (
-    BadAnnotations,
-    ReadOptions,
-    Row,
-    Sheet,
-    as_captions,
-    as_name,
-    as_span,
-    as_split,
-)
-from vidcap.data.annotations.source import json_values
+from vidcap.data.annotations.columns import is_header, names_captions, plain
+from vidcap.data.annotations.json_text import json_values
+from vidcap.data.annotations.objects import as_fields, as_table, drained
+from vidcap.data.annotations.records import Fields, read_table
+from vidcap.data.annotations.rows import BadAnnotations, Place, ReadOptions, Row, Sheet, as_label, as_name, as_split
+from vidcap.data.annotations.times import check_unused
+from vidcap.data.names import has_video_extension
+from vidcap.data.splits import split_named
+
+Objects = Iterator[tuple[Place, Any]]
 
 
 def read_json(text: str, path: Path, options: ReadOptions) -> Sheet | None:
     if not re.match(r'\s*(\{|\[\s*[][{"])', text) and path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
         return None
     values = json_values(text)
-    if len(values) != 1:
-        return read_records([as_record(value, f"line {line}") for line, value in values], path, "JSON Lines", options)
-    document = values[0][1]
+    first = list(islice(values, 2))
+    if len(first) != 1:
+        return read_table(as_table(chain(first, values), "line"), path, "JSON Lines", options)
+    document = first[0][1]
     if isinstance(document, list):
-        return read_records(_items(document, "item"), path, "JSON list", options)
+        return read_table(as_table(_items(document), "item"), path, "JSON list", options)
     if not isinstance(document, dict):
         raise BadAnnotations("its JSON is neither a list nor an object.")
     return _read_object(document, path, options)
@@ -37,121 +39,145 @@ def _read_object(document: dict[str, Any], path: Path, options: ReadOptions) -> 
     top = {key.strip().lower(): value for key, value in document.items()}
     lists = {key for key, value in top.items() if isinstance(value, list) and all(isinstance(v, dict) for v in value)}
     if "annotations" in lists and (lists & {"images", "videos"} or _have(top["annotations"], "imageid")):
-        return Sheet(path, "COCO", _coco(top.get("images") or top.get("videos") or [], top["annotations"]))
+        return _coco(top.get("images") or top.get("videos") or [], top["annotations"], path, options)
     if ("sentences" in lists and "videos" in lists) or (
         "videos" in lists
         and _have(top["videos"], "videoid", "starttime", "url")
         and not _have(top["videos"], "caption")
     ):
-        return Sheet(path, "MSR-VTT", _msrvtt(top["videos"], top.get("sentences") or []))
+        return _msrvtt(top["videos"], top.get("sentences") or [], path, options)
     if isinstance(top.get("database"), dict):
-        return Sheet(
-            path, "YouCook2", [row for name, video in top["database"].items() for row in _youcook(name, video)]
-        )
-    if document and all(
-        isinstance(video, dict) and "timestamps" in map(str.lower, video) for video in document.values()
-    ):
-        return Sheet(path, "ActivityNet Captions", [row for item in document.items() for row in _activitynet(*item)])
-    if _is_record(document, options):
-        return read_records([as_record(document, "line 1")], path, "JSON Lines", options)
+        return _read_fixed(Sheet(path, "YouCook2"), _youcook(top["database"]), "video", options, "sentence")
+    if document and all(_is_timed(video) for video in document.values()):
+        videos = ((name, as_fields(video, "video", name) | {"video": name}) for name, video in document.items())
+        return _read_fixed(Sheet(path, "ActivityNet Captions"), videos, "video", options, "sentences")
+    by_column = all(isinstance(value, list | dict) for value in document.values())
+    if is_header(list(document), options) and not by_column:  # JSON Lines with one line
+        return read_table(as_table([(1, document)], "line"), path, "JSON Lines", options)
+    splits = {key: value for key, value in top.items() if split_named(key) and _lists_clips(value)}
+    if len(splits) >= min(2, len(top)) > 0 or any(key in lists and top[key] for key in splits):
+        sheet = read_table(as_table(_by_split(splits), "item"), path, "JSON by split", options)
+        return _noting_rest(sheet, [key for key in top if key not in splits])
     tables = [key for key in top if key in lists and top[key] and is_header(list(top[key][0]), options)]
-    if tables and (len(tables) == 1 or set(tables) <= {"train", "val", "validation", "test"}):
-        split = len(tables) > 1
-        records = [
-            (at, {"split": key} | fields if split else fields) for key in tables for at, fields in _items(top[key], key)
-        ]
-        return read_records(records, path, "JSON list", options)
-    if _by_column(document) and is_header(list(document), options):
+    if len(tables) == 1 and not has_video_extension(tables[0]):
+        sheet = read_table(as_table(_items(top[tables[0]]), "item"), path, "JSON list", options)
+        return _noting_rest(sheet, [key for key in top if key not in tables])
+    if is_header(list(document), options):
         raise BadAnnotations(
             "its JSON is laid out by column. Write it as a list of records (pandas: orient='records')."
         )
-    if document and all(isinstance(video, dict) for video in document.values()):
-        records = [as_record(video, f"'{name}'") for name, video in document.items()]
-        named = [(at, {"video": name} | fields) for name, (at, fields) in zip(document, records, strict=True)]
-        return read_records(named, path, "JSON map", options)
-    return Sheet(
-        path, "JSON map", [Row(as_name(name, "a key"), as_captions(v, f"'{name}'")) for name, v in document.items()]
-    )
-
-
-def _is_record(document: dict[str, Any], options: ReadOptions) -> bool:
-    """JSON Lines with one line, as against a map from clips to captions."""
-    return is_header(list(document), options) and not _by_column(document)
-
-
-def _by_column(document: dict[str, Any]) -> bool:
-    return all(isinstance(value, list | dict) for value in document.values())
+    if all(isinstance(video, dict) for video in document.values()):
+        return read_table(as_table(_entries(document), "key"), path, "JSON map", options)
+    sheet = read_table(as_table(_entries(document), "key"), path, "JSON map", _fixed(options))
+    return replace(sheet, headed=False, relative=False)
 
 
 def _have(items: list[dict[str, Any]], *names: str) -> bool:
-    return bool(items) and set(names) <= set(as_record(items[0], "item 1")[1])
+    return bool(items) and set(names) <= set(map(plain, items[0]))
 
 
-def _items(values: Any, label: str) -> list[Record]:
+def _is_timed(video: Any) -> bool:
+    return isinstance(video, dict) and {"timestamps", "sentences"} <= set(map(plain, video))
+
+
+def _lists_clips(value: Any) -> bool:
+    """As against the captions of a clip that is called train."""
+    if isinstance(value, list):
+        return all(has_video_extension(v) or " " not in v if isinstance(v, str) else v is not None for v in value)
+    return isinstance(value, dict) and not names_captions(list(value), ReadOptions())
+
+
+def _noting_rest(sheet: Sheet, keys: list[str]) -> Sheet:
+    sheet.notes += [f"not used: {', '.join(keys[:20])}"] if keys else []
+    return sheet
+
+
+def _items(values: Any) -> Objects:
+    """Empties the list, so that its objects are not held twice."""
     if not isinstance(values, list):
-        raise BadAnnotations(f"{label}: expected a list, not {values!r:.40}.")
-    return [as_record(value, f"{label} {number}") for number, value in enumerate(values, 1)]
+        raise BadAnnotations(f"expected a list, not {values!r:.40}.")
+    items = deque(values)
+    values.clear()
+    return enumerate(drained(items), 1)
 
 
-def _field(record: Record, *names: str) -> Any:
-    where, fields = record
+def _entries(document: dict[str, Any]) -> Objects:
+    """A map from each clip to its captions, or to an object that has them."""
+    for name, value in document.items():
+        fields = as_fields(value, "key", f"'{name}'") if isinstance(value, dict) else {"captions": value}
+        yield f"'{name}'", {"video": name} | fields
+
+
+def _by_split(splits: dict[str, Any]) -> Objects:
+    for split, clips in splits.items():
+        for place, clip in _entries(clips) if isinstance(clips, dict) else _items(clips):
+            fields = as_fields(clip, "item", place) if isinstance(clip, dict) else {"video": clip}
+            yield f"{place} of {split}", {"split": split} | fields
+
+
+def _fixed(options: ReadOptions, video: str | None = None, caption: str | None = None) -> ReadOptions:
+    """The flags that pick columns are for other files."""
+    return replace(options, video_column=video, caption_column=caption)
+
+
+def _read_fixed(
+    sheet: Sheet, objects: Objects, unit: str, options: ReadOptions, caption: str = "caption", video: str = "video"
+) -> Sheet:
+    """Add the captions of a layout whose keys are known."""
+    table = as_table(objects, unit)
+    # These only number the captions.
+    table = replace(table, names=[name for name in table.names if name not in ("id", "senid")])
+    read = read_table(table, sheet.path, sheet.layout, _fixed(options, video, caption))
+    return replace(sheet, rows=sheet.rows + read.rows, notes=read.notes, headed=True)
+
+
+def _field(fields: Fields, *names: str) -> Any:
     for name in names:
         if name in fields:
             return fields[name]
-    raise BadAnnotations(f"{where}: it has no '{names[0]}'.")
+    raise BadAnnotations(f"it has no '{names[0]}'.")
 
 
-def _msrvtt(videos: Any, sentences: Any) -> list[Row]:
+def _msrvtt(videos: Any, sentences: Any, path: Path, options: ReadOptions) -> Sheet:
     """`start time` and `end time` refer to the YouTube source. The clips are cut already."""
-    rows = [
-        Row(
-            as_name(_field((where, video), "videoid"), where),
-            split=as_split(video.get("split"), where),
-            category=str(video["category"]) if "category" in video else None,
-            source=str(video["url"]) if video.get("url") else None,
-        )
-        for where, video in _items(videos, "video")
-    ]
-    return rows + [
-        Row(as_name(_field(item, "videoid"), item[0]), as_captions(_field(item, "caption"), item[0]))
-        for item in _items(sentences, "sentence")
-    ]
+
+    def rows_in(video: Fields) -> list[Row]:
+        name, split = as_name(_field(video, "videoid")), as_split(video.get("split"))
+        return [Row(name, split=split, category=as_label(video.get("category")), source=as_label(video.get("url")))]
+
+    sheet = Sheet(path, "MSR-VTT").fill(as_table(_items(videos), "video").records, rows_in, "video")
+    return _read_fixed(sheet, _items(sentences), "sentence", options, video="videoid")
 
 
-def _coco(images: Any, annotations: Any) -> list[Row]:
-    names, rows = {}, []
-    for where, image in _items(images, "image"):
-        key = as_name(_field((where, image), "id"), where)
-        if key in names:
-            raise BadAnnotations(f"{where}: the id {key} is used twice.")
-        names[key] = as_name(image.get("filename", key), where)
-        rows.append(Row(names[key], split=as_split(image.get("split"), where), key=key))
-    for item in _items(annotations, "annotation"):
-        key = as_name(_field(item, "imageid", "videoid"), item[0])
-        if names and key not in names:
-            raise BadAnnotations(f"{item[0]}: its image_id {key} is not among the images.")
-        rows.append(Row(names.get(key, key), as_captions(_field(item, "caption"), item[0])))
-    return rows
+def _coco(images: Any, annotations: Any, path: Path, options: ReadOptions) -> Sheet:
+    names: dict[str, str] = {}
+
+    def rows_in(image: Fields) -> list[Row]:
+        if (key := as_name(_field(image, "id"))) in names:
+            raise BadAnnotations(f"the id {key} is used twice.")
+        names[key] = as_name(image.get("filename", key))
+        if len(names) == 1 and "url" not in image:  # with one, the times are those of the source
+            check_unused({name: [cell] for name, cell in image.items()}, [key])
+        return [Row(names[key], split=as_split(image.get("split")), key=key)]
+
+    def named() -> Objects:
+        for number, annotation in _items(annotations):
+            fields = as_fields(annotation, "annotation", number)
+            key = fields.pop("imageid", None) if "imageid" in fields else fields.pop("videoid", None)
+            name = names.get(as_name(key)) if names and key is not None else key
+            if name is None:
+                raise BadAnnotations(f"annotation {number}: its image_id {key} is not among the images.")
+            yield number, fields | {"video": name}
+
+    sheet = Sheet(path, "COCO").fill(as_table(_items(images), "image").records, rows_in, "image")
+    return _read_fixed(sheet, named(), "annotation", options)
 
 
-def _segment(name: str, span: Any, sentence: Any, split: str | None, where: str) -> Row:
-    if not isinstance(span, list) or len(span) != 2:
-        raise BadAnnotations(f"{where}: a segment must be [start, end], not {span!r:.40}.")
-    return Row(as_name(name, where), as_captions(sentence, where), split, *as_span(span[0], span[1], where))
-
-
-def _activitynet(name: str, video: Any) -> list[Row]:
-    record = as_record(video, f"'{name}'")
-    spans, sentences = _field(record, "timestamps"), _field(record, "sentences")
-    if not (isinstance(spans, list) and isinstance(sentences, list) and len(spans) == len(sentences)):
-        raise BadAnnotations(f"'{name}': timestamps and sentences must be lists of one length.")
-    return [_segment(name, span, sentence, None, record[0]) for span, sentence in zip(spans, sentences, strict=True)]
-
-
-def _youcook(name: str, video: Any) -> list[Row]:
-    where, fields = as_record(video, f"'{name}'")
-    split = as_split(fields.get("subset"), where)
-    return [
-        _segment(name, _field(item, "segment"), item[1].get("sentence"), split, item[0])
-        for item in _items(fields.get("annotations", []), f"{where}, annotation")
-    ]
+def _youcook(database: dict[str, Any]) -> Objects:
+    for name, video in database.items():
+        fields = as_fields(video, "video", name)
+        for _, item in _items(fields.get("annotations", [])):
+            yield (
+                name,
+                {"sentence": None, "subset": fields.get("subset"), **as_fields(item, "video", name), "video": name},
+            )

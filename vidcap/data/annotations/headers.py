@@ -5,11 +5,12 @@ from typing import Any
 
 from vidcap.data.annotations.columns import is_header, names_captions, plain
 from vidcap.data.annotations.rows import ReadOptions
-from vidcap.data.annotations.source import Grid
 from vidcap.data.names import has_video_extension
 from vidcap.data.splits import split_named
 
+Grid = list[tuple[int, list[Any]]]  # each row's number and its cells
 Header = tuple[int, list[str]]  # the position of the first data row in the grid, and the columns' plain names
+HEAD_ROWS = 50  # how far down a header may be
 
 
 def cell_texts(cells: list[Any]) -> list[str]:
@@ -26,11 +27,11 @@ def _candidates(head: Grid, options: ReadOptions) -> Iterator[Header]:
             return
 
 
-def _full_header(head: Grid, options: ReadOptions) -> Header | None:
+def full_header(head: Grid, options: ReadOptions) -> Header | None:
     return next((header for header in _candidates(head, options) if names_captions(header[1], options)), None)
 
 
-def _partial_header(head: Grid, options: ReadOptions) -> Header | None:
+def partial_header(head: Grid, options: ReadOptions) -> Header | None:
     """Only the video column has a known name. A comment, or a caption of a clip called `video`, can look like that."""
     for first, names in _candidates(head, options):
         header, *rows = (cell_texts(cells) for _, cells in head[first - 1 :])
@@ -40,7 +41,7 @@ def _partial_header(head: Grid, options: ReadOptions) -> Header | None:
     return None
 
 
-def _implied_header(head: Grid, options: ReadOptions) -> Header | None:
+def implied_header(head: Grid, options: ReadOptions) -> Header | None:
     """Columns told by their content: a video, a caption and perhaps a split, under no header or a foreign one."""
     every = ((at, cell_texts(cells)) for at, (_, cells) in enumerate(head))
     rows = {at: texts for at, texts in every if any(texts) and not texts[0].startswith("#")}
@@ -59,4 +60,4 @@ def _implied_header(head: Grid, options: ReadOptions) -> Header | None:
     return (min(rows), names) if has_ids and " " in first[1] else None
 
 
-HEADER_FINDERS = (_full_header, _partial_header, _implied_header)  # the surest first
+HEADER_FINDERS = (full_header, partial_header, implied_header)  # the surest first

@@ -1,130 +1,122 @@
 """Turn records with named fields, from a table or from JSON, into rows."""
 
-import ast
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from vidcap.data.annotations.columns import Columns, choose_columns, plain
+from vidcap.data.annotations.columns import PREDICTION, Columns, choose_columns, names_captions
+from vidcap.data.annotations.languages import keep_language
+from vidcap.data.annotations.layouts import COCO_RESULTS, Layout, find_layout
 from vidcap.data.annotations.rows import (
-    COCO_RESULTS,
+    SAMPLE,
     BadAnnotations,
+    NotCaptions,
+    Place,
     ReadOptions,
     Row,
     Sheet,
     as_captions,
+    as_label,
     as_name,
-    as_span,
     as_split,
-    is_blank,
+    unpacked,
 )
+from vidcap.data.annotations.times import check_unused
 from vidcap.data.names import clip_id
-from vidcap.errors import count, some
+from vidcap.errors import some
 from vidcap.text.formats import span_suffix
 
-Record = tuple[str, dict[str, Any]]  # where it is in the file, and its fields by plain name
+Fields = dict[str, Any]  # by plain name
+Record = tuple[Place, Fields]
 
 
-def as_record(value: Any, where: str) -> Record:
-    if not isinstance(value, dict):
-        raise BadAnnotations(f"{where}: expected an object with a video and a caption, not {value!r:.40}.")
-    fields = {plain(key): item for key, item in value.items()}
-    if len(fields) < len(value):
-        raise BadAnnotations(f"{where}: two of its keys differ only in case or punctuation.")
-    return where, fields
+@dataclass(frozen=True)
+class Table:
+    names: Sequence[str]
+    records: Iterator[Record]  # read once, so that a large file is never held whole
+    unit: str  # what the places count: line, item
 
 
-def read_records(records: Sequence[Record], path: Path, layout: str, options: ReadOptions) -> Sheet:
-    sheet = Sheet(path, layout, [], relative=path.stem.lower() == "metadata")
-    names = list(dict.fromkeys(name for _, fields in records for name in fields if name))
-    if not records:
+def read_table(table: Table, path: Path, form: str, options: ReadOptions) -> Sheet:
+    """`form` names the layout, unless the columns are those of a known one."""
+    head = list(islice(table.records, SAMPLE))
+    sheet = Sheet(path, form, relative=path.stem.lower() == "metadata")
+    if not head:
         return sheet
-    columns = choose_columns(names, options)
-    own_output = set(names) - {"start", "end"} == {"id", "path", "caption"} and all(
-        _id_ends_path(fields) for _, fields in records
-    )
-    video = "id" if own_output and not options.video_column else columns.videos[0]
-    msvd = {"videoid", "start", "end", "description", "language"} <= set(names)
-    particular = {
-        "MSVD corpus": msvd,
-        "VATEX": bool({"encap", "chcap"} & set(columns.captions)),
-        COCO_RESULTS: set(names) == {"imageid", "caption"},
-        "Hugging Face videofolder": sheet.relative,
-    }
-    sheet.layout = next((name for name, fits in particular.items() if fits), layout)
-    sheet.predictions = own_output or sheet.layout == COCO_RESULTS
+    sample = {name: [fields.get(name) for _, fields in head] for name in table.names if name}
+    known = find_layout({*sample, *_inner_keys(head[0][1])})
+    layout = known or Layout("Hugging Face videofolder" if sheet.relative else form, "")
+    if layout.refusal:
+        raise NotCaptions(f"{layout.refusal}.")
+    own_output = set(sample) - {"start", "end"} == {"id", "path", "caption"} and all(_id_ends_path(f) for _, f in head)
+    if own_output and not options.video_column:
+        options = replace(options, video_column="id")
+    columns = choose_columns(sample, layout, options, any_heading=sheet.relative)
+    unused = {name: cells for name, cells in sample.items() if name not in columns.used}
+    if columns.captions and not (columns.timing or layout.spans or layout.cut):
+        check_unused(unused, sample[columns.video])
 
-    kept = _in_language(records, columns.others.get("language"), options.language, sheet)
-    sheet.rows = [(_msvd_row if msvd else _row)(fields, where, video, columns) for where, fields in kept]
-    if column := columns.others.get("model"):
-        sheet.labelled_by = tuple(
-            {str(fields[column]).strip() for _, fields in kept if not is_blank(fields.get(column))}
+    sheet.layout = COCO_RESULTS if set(sample) == {"imageid", "caption"} and not sheet.relative else layout.name
+    sheet.predictions = own_output or sheet.layout == COCO_RESULTS or any(map(PREDICTION.fullmatch, columns.captions))
+    sheet.headed = bool(known) or names_captions(columns.captions, options)
+    sheet.fill(chain(head, table.records), _reader(columns, layout), table.unit, forgiving=bool(known))
+    if "language" in columns.details:
+        keep_language(sheet, options.language)
+    if layout.note and layout.captions in columns.captions:
+        sheet.notes.append(layout.note)
+    left = [name for name in unused if not (own_output or name in layout.signature.split())]
+    if left or (columns.captions and not sheet.headed and not sheet.predictions):
+        sheet.notes.append(
+            f"videos from '{columns.video}'"
+            + (f", captions from '{some(columns.captions)}'" if columns.captions else "")
+            + (f"; not used: {some(left, 20)}" if left else "")
         )
-    if empty := [
-        where for (where, _), row in zip(kept, sheet.rows, strict=True) if columns.captions and not row.captions
-    ]:
-        sheet.notes.append(f"no caption at {some(empty)}")
-    if not columns.captions:
-        sheet.notes.append("it has no column of captions, so it gives only splits")
-    used = {video, *columns.captions, *columns.others.values()}
-    if layout == sheet.layout and not own_output and (unused := [name for name in names if name not in used]):
-        sheet.notes.append(f"videos from '{video}', captions from '{some(columns.captions)}'; not used: {some(unused)}")
     return sheet
 
 
-def _id_ends_path(fields: dict[str, Any]) -> bool:
+def _inner_keys(fields: Fields) -> set[str]:
+    first = unpacked(fields.get("captions"))
+    return set(first[0]) if isinstance(first, list) and first and isinstance(first[0], dict) else set()
+
+
+def _id_ends_path(fields: Fields) -> bool:
     path, name = f"/{fields.get('path')}", f"/{fields.get('id')}".replace("/'", "/", 1)
     return name in (path[-len(name) :], clip_id(path)[-len(name) :])
 
 
-def _row(fields: dict[str, Any], where: str, video: str, columns: Columns) -> Row:
-    other = {role: fields.get(name) for role, name in columns.others.items()}
-    start, end = as_span(other.get("start"), other.get("end"), where)
-    return Row(
-        video=as_name(fields.get(video), where).removesuffix(span_suffix(start, end)),
-        captions=tuple(text for name in columns.captions for text in as_captions(_unpacked(fields.get(name)), where)),
-        split=as_split(other.get("split"), where),
-        start=start,
-        end=end,
-        category=None if is_blank(other.get("category")) else str(other["category"]).strip(),
-        source=None if is_blank(other.get("source")) else str(other["source"]),
-    )
+def _reader(columns: Columns, layout: Layout) -> Callable[[Fields], list[Row]]:
+    """All that can be decided once is decided here, as the function that this returns may run a million times."""
+    texts = [(name, layout.texts if name == layout.captions else _listed) for name in columns.captions]
+    details = [(role, name, as_split if role == "split" else as_label) for role, name in columns.details.items()]
+    spans_in = layout.spans or (columns.timing and columns.timing.spans)
+
+    def rows_in(fields: Fields) -> list[Row]:
+        row = Row(as_name(layout.video(fields) if layout.video else fields.get(columns.video)))
+        row.labelled_by = layout.labelled_by
+        for role, name, check in details:
+            setattr(row, role, check(fields.get(name)))
+        spans = spans_in(fields) if spans_in else None
+        if spans is not None and len(spans) != 1:
+            cells = [read(fields.get(name)) for name, read in texts]
+            if len(cells) != 1 or not isinstance(cells[0], list) or len(cells[0]) != len(spans):
+                raise BadAnnotations("its times and its captions must be lists of one length.")
+            return [
+                replace(row, captions=as_captions(text), start=start, end=end)
+                for (start, end), text in zip(spans, cells[0], strict=True)
+            ]
+        for name, read in texts:
+            row.captions += as_captions(read(fields.get(name)))
+        if spans:
+            row.start, row.end = spans[0]
+            if "@" in row.video:
+                row.video = row.video.removesuffix(span_suffix(row.start, row.end))
+        return [row]
+
+    return rows_in
 
 
-def _msvd_row(fields: dict[str, Any], where: str, video: str, columns: Columns) -> Row:
-    """Start and End are part of the clip's name: the clip is cut already."""
-    parts = [as_name(fields.get(name), where) for name in (video, "start", "end")]
-    return Row("_".join(parts), as_captions(fields.get("description"), where), as_split(fields.get("split"), where))
-
-
-def _unpacked(cell: Any) -> Any:
-    """pandas writes a list of captions into a cell as ['one', 'two']."""
-    if isinstance(cell, str) and re.fullmatch(r"""\[\s*(['"].*['"]\s*)?\]""", cell.strip(), re.DOTALL):
-        try:
-            return ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell.strip()))  # numpy omits the commas
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            pass
-    return cell
-
-
-def _in_language(records: Sequence[Record], column: str | None, wanted: str | None, sheet: Sheet) -> Sequence[Record]:
-    if column is None:
-        return records
-    languages = [str(fields.get(column) or "").strip().casefold() for _, fields in records]
-    present = sorted(set(languages) - {""})
-    if len(present) <= 1 and not wanted:
-        return records
-    spellings = {"en", "eng", "english"}
-    if wanted and wanted.casefold() not in spellings:
-        spellings = {wanted.casefold()}
-    kept = [record for record, language in zip(records, languages, strict=True) if language in spellings]
-    if not kept:
-        raise BadAnnotations(
-            f"it has no captions in {wanted or 'English'}. Pick one of {some(present, 20)} with `--language`."
-        )
-    if len(kept) < len(records):
-        sheet.notes.append(
-            f"left out {count(len(records) - len(kept), 'row')} not in {wanted or 'English'} (`--language`)"
-        )
-    return kept
+def _listed(cell: Any) -> Any:
+    """`[1]` is a caption like any other."""
+    return cell if not isinstance(cell, str) or "[" not in cell or cell.strip("[ ")[:1].isdigit() else unpacked(cell)

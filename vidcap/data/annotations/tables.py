@@ -1,81 +1,72 @@
-"""CSV, TSV and xlsx tables, as people save them."""
+"""CSV and TSV tables, as people save them."""
 
 import csv
-import io
 import re
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from vidcap.data.annotations.columns import names_captions, plain
-from vidcap.data.annotations.headers import HEADER_FINDERS, Header, cell_texts
-from vidcap.data.annotations.records import Record, read_records
+from vidcap.data.annotations.headers import HEAD_ROWS, HEADER_FINDERS, Header, cell_texts, implied_header
+from vidcap.data.annotations.records import Record, Table, read_table
 from vidcap.data.annotations.rows import BadAnnotations, ReadOptions, Sheet
-from vidcap.data.annotations.source import Grid
+from vidcap.data.annotations.source import lines_of
 from vidcap.data.names import has_video_extension
-from vidcap.data.splits import split_named
 
+Cells = Iterable[tuple[int, list[Any]]]  # each row's number and its cells
 _DELIMITERS = {"\t": "TSV", ";": "CSV with semicolons", ",": "CSV", "|": "table with bars"}
-_HEAD_ROWS = 50  # how far down a header may be
 
 
 def read_delimited(text: str, path: Path, options: ReadOptions) -> Sheet | None:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    heads = {delimiter: _parse(text, delimiter, strict=False, rows=_HEAD_ROWS) for delimiter in _DELIMITERS}
+    start = text[:2_000_000]  # with the wrong separator, one quote may swallow all the rest
+    heads = {delimiter: list(islice(_parse(start, delimiter, strict=False), HEAD_ROWS)) for delimiter in _DELIMITERS}
     for find in HEADER_FINDERS:
         for delimiter, head in heads.items():
             if header := find(head, options):
-                records = _records(_whole(text, delimiter), header, "line")
-                _check_quotes(records, delimiter)
-                return read_records(records, path, _DELIMITERS[delimiter], options)
+                table = under_header(_whole(text, delimiter), header, "line")
+                sheet = read_table(table, path, _DELIMITERS[delimiter], options)
+                sheet.headed &= find is not implied_header
+                return sheet
     return None
 
 
-def read_workbook(grids: dict[str, Grid], path: Path, options: ReadOptions) -> Sheet:
-    """Every sheet that has a table of captions. A sheet named for a split gives its rows that split."""
-    for find in HEADER_FINDERS:
-        headers = {title: find(grid[:_HEAD_ROWS], options) for title, grid in grids.items()}
-        if any(headers.values()):
-            break
-    else:
-        raise BadAnnotations("no sheet has columns headed video and caption. Name yours with `--video-column`.")
-    book = Sheet(path, "xlsx", [])
-    for title, grid in grids.items():
-        if header := headers.get(title):
-            split = {"split": title} if split_named(title) else {}
-            records = [(where, split | fields) for where, fields in _records(grid, header, f"sheet '{title}', row")]
-            sheet = read_records(records, path, "xlsx", options)
-            book.rows += sheet.rows
-            book.notes += sheet.notes
-        if grid and len(grids) > 1:
-            book.notes.append(f"sheet '{title}' {'was read' if header else 'has no table of captions'}")
-    return book
-
-
-def _parse(text: str, delimiter: str, strict: bool, rows: int | None = None, quoting: Any = csv.QUOTE_MINIMAL) -> Grid:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)
-    grid, line = [], 1
+def _parse(text: str, delimiter: str, strict: bool = True, quoting: Any = csv.QUOTE_MINIMAL) -> Cells:
+    reader = csv.reader(lines_of(text), delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)
+    line = 1
     try:
-        for cells in islice(reader, rows):
-            grid.append((line, cells))
+        for cells in reader:
+            if strict and reader.line_num > line:
+                _check_quotes(cells, delimiter, line)
+            yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise BadAnnotations(
             f'line {line}: a quote is not closed where its cell ends. Write a quote inside a cell as "".'
         ) from error
-    return grid
 
 
-def _whole(text: str, delimiter: str) -> Grid:
-    try:
-        return _parse(re.sub(r'" +$', '"', text, flags=re.MULTILINE), delimiter, strict=True)
-    except BadAnnotations:
-        if delimiter != "\t":
-            raise
-        return _parse(text, delimiter, strict=True, quoting=csv.QUOTE_NONE)  # much TSV knows no quoting
+def _whole(text: str, delimiter: str) -> Cells:
+    trimmed = re.sub(r'" +$', '"', text, flags=re.MULTILINE)
+    if delimiter == "\t" and '"' in text:
+        try:
+            deque(_parse(trimmed, delimiter), maxlen=0)
+        except BadAnnotations:
+            return _parse(text, delimiter, quoting=csv.QUOTE_NONE)  # much TSV knows no quoting
+    return _parse(trimmed, delimiter)
 
 
-def _records(grid: Grid, header: Header, unit: str) -> list[Record]:
+def _check_quotes(cells: list[str], delimiter: str, line: int) -> None:
+    """Two stray quotes make valid CSV in which one caption has swallowed the rows between them."""
+    for at, cell in enumerate(cells):
+        starts = (text.partition(delimiter) for text in cell.split("\n")[1:] if text.count(delimiter) >= at)
+        if any(rest and (has_video_extension(name) or " " not in name + rest[0]) for name, _, rest in starts):
+            raise BadAnnotations(f"line {line}: a quote opens here and closes some rows later. Close it.")
+
+
+def under_header(grid: Cells, header: Header, unit: str) -> Table:
     first, names = header
     keys = list(names)
     for at, name in enumerate(names):
@@ -83,19 +74,26 @@ def _records(grid: Grid, header: Header, unit: str) -> list[Record]:
             if not names_captions([name], ReadOptions()):
                 raise BadAnnotations(f"two columns are headed '{name}'. Rename one.")
             keys[at] = f"{name}{1000 + at}"
-    last_named = max(at for at, name in enumerate(names) if name)
-    records = []
-    for number, cells in grid[first:]:
-        texts = cell_texts(cells)
-        if _is_decoration(texts) or _repeats(texts, names):
-            continue
-        if any(texts[last_named + 1 :]):
-            raise BadAnnotations(
-                f"{unit} {number}: it has more cells than the header. Put quotes around a caption that holds the "
-                "separator, or give the extra column a name."
-            )
-        records.append((f"{unit} {number}", dict(zip(keys, cells + [None] * len(keys), strict=False))))
-    return records
+    width = max(at for at, name in enumerate(names) if name) + 1
+    # What lies under a blank heading is named like any other column that is not used. The first is pandas' index.
+    keys = [key or (f"column{at + 1}" if at else "") for at, key in enumerate(keys[:width])]
+    return Table(keys, _records(islice(grid, first, None), keys, names, unit), unit)
+
+
+def _records(body: Cells, keys: list[str], names: list[str], unit: str) -> Iterator[Record]:
+    width, suspects = len(keys), {"total", "sum", names[0]}
+    for number, cells in body:
+        lead = cells[0] if len(cells) == width and isinstance(cells[0], str) else ""
+        if not lead[:1].isalnum() or (len(lead) < 40 and plain(lead) in suspects):  # few rows need a closer look
+            texts = cell_texts(cells)
+            if _is_decoration(texts) or _repeats(texts, names):
+                continue
+            if any(texts[width:]):
+                raise BadAnnotations(
+                    f"{unit} {number}: it has more cells than the header. Put quotes around a caption that holds the "
+                    "separator, or give the extra column a name."
+                )
+        yield number, dict(zip(keys, cells))  # noqa: B905 (a short row lacks its last fields)
 
 
 def _is_decoration(texts: list[str]) -> bool:
@@ -112,12 +110,3 @@ def _repeats(texts: list[str], names: list[str]) -> bool:
     return len(texts) == len(names) and all(
         len(text) < 40 and plain(text) == name for text, name in zip(texts, names, strict=True)
     )
-
-
-def _check_quotes(records: list[Record], delimiter: str) -> None:
-    """Two stray quotes make valid CSV in which one caption has swallowed the rows between them."""
-    for where, fields in records:
-        for cell in filter(None, fields.values()):
-            starts = (line.partition(delimiter) for line in cell.split("\n")[1:])
-            if any(rest and (has_video_extension(name) or " " not in name + rest[0]) for name, _, rest in starts):
-                raise BadAnnotations(f"{where}: a quote opens here and closes some rows later. Close it.")

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vidcap.data.annotations.layouts import COCO_RESULTS
 from vidcap.data.annotations.manifest import Annotation, merge
 from vidcap.data.annotations.pairing import pair
-from vidcap.data.annotations.rows import COCO_RESULTS, ReadOptions, Sheet
+from vidcap.data.annotations.rows import ReadOptions, Sheet
 from vidcap.data.examples import Example
 from vidcap.data.splits import SPLITS, split_named
 from vidcap.errors import UsageError, VidcapError, count, some, suggest
@@ -72,8 +73,10 @@ def evaluate(
         return _evaluate_model(choice, split, files, options, beam)
     if model is not None or beam is not None or not files:
         raise UsageError("`--predictions` needs `--references`, and takes neither `--model` nor `--beam`.")
-    said = read_sheets([Path(predictions)], ReadOptions(), folder)
-    report_notes(sheets := read_sheets(files, options, folder))
+    said = read_sheets([Path(predictions)], ReadOptions(predictions=True), folder)
+    sheets = read_sheets(files, options, folder)
+    report_notes(said + sheets)
+    _check_distinct(said, sheets)
     return _evaluate_files(said, Path(predictions), merge(sheets), split, folder)
 
 
@@ -123,6 +126,17 @@ def choose_split(examples: Sequence[Example], wanted: str | None, source: Path) 
     return split, [example for example in examples if example.split == split]
 
 
+def _check_distinct(said: list[Sheet], references: list[Sheet]) -> None:
+    """One table may hold both, but in different columns."""
+    ours = {sheet.path.resolve(): [row.captions for row in sheet.rows] for sheet in said}
+    for sheet in references:
+        if ours.get(sheet.path.resolve()) == [row.captions for row in sheet.rows]:
+            raise VidcapError(
+                f"{sheet.path}: the same captions would be both predictions and references. "
+                "Name other references, or their column with `--caption-column`."
+            )
+
+
 def _evaluate_files(
     sheets: list[Sheet], path: Path, truth: list[Annotation], split: str | None, workdir: Workdir
 ) -> Evaluation:
@@ -140,6 +154,8 @@ def _evaluate_files(
     predictions = {theirs.id: "".join(ours.captions) for ours, theirs in pairs}
     known = [text for clip in truth if clip.split == "train" for text in clip.captions] or None
     references = {theirs.id: theirs.captions for _, theirs in pairs}
+    if all(text in references[name] for name, text in predictions.items()):
+        log.warning("Every prediction is one of its references, word for word. Is %s the right file?", path)
     return _summarise(predictions, references, splits.pop() if len(splits) == 1 else None, known, workdir)
 
 

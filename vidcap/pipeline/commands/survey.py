@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vidcap.data.annotations.manifest import Annotation, leaks
-from vidcap.data.annotations.rows import Sheet
+from vidcap.data.annotations.rows import Sheet, within_memory
 from vidcap.data.examples import Example
 from vidcap.data.matching import ClipIndex
 from vidcap.errors import count, some
@@ -16,8 +16,14 @@ from vidcap.workspace.workdir import Workdir
 
 
 def survey(sheets: Sequence[Sheet], clips: Sequence[Annotation], workdir: Workdir) -> str:
-    sentences = [words(text) for clip in clips for text in clip.captions]
-    vocabulary = Counter(word for sentence in sentences for word in sentence)
+    return within_memory(lambda: _survey(sheets, clips, workdir), [sheet.path for sheet in sheets])
+
+
+def _survey(sheets: Sequence[Sheet], clips: Sequence[Annotation], workdir: Workdir) -> str:
+    lengths, vocabulary = [], Counter[str]()
+    for sentence in (words(text) for clip in clips for text in clip.captions):
+        lengths.append(len(sentence))
+        vocabulary.update(sentence)
     splits = Counter(clip.split or "no split" for clip in clips)
     clashes, sources = leaks(clips)
     lines = [f"{sheet.path}: {sheet.layout}" for sheet in sheets[:10]]
@@ -25,8 +31,8 @@ def survey(sheets: Sequence[Sheet], clips: Sequence[Annotation], workdir: Workdi
     facts = {
         "Clips": f"{len(clips):,} ({', '.join(f'{n:,} {split}' for split, n in splits.items())})",
         "Segments": f"{timed:,}" if (timed := sum(clip.start is not None for clip in clips)) else None,
-        "Captions": f"{len(sentences):,}; a clip has {_spread([len(clip.captions) for clip in clips])}",
-        "Words": f"a caption has {_spread([len(sentence) for sentence in sentences])}",
+        "Captions": f"{len(lengths):,}; a clip has {_spread([len(clip.captions) for clip in clips])}",
+        "Words": f"a caption has {_spread(lengths)}",
         "Vocabulary": f"{len(vocabulary):,}, of which {sum(n == 1 for n in vocabulary.values()):,} come once",
         "Coverage": _coverage(sheets, clips, workdir),
         "Leak": f"{count(len(clashes), 'clip')} in two splits: {some(clashes)}" if clashes else None,
@@ -51,5 +57,5 @@ def _coverage(sheets: Sequence[Sheet], clips: Sequence[Annotation], workdir: Wor
             "a video nearby",
         )
     matches = ClipIndex(known).match(clips)
-    missing = [clip.id for clip in matches.missing + matches.ambiguous]
+    missing = [clip.id for clip in matches.missing + matches.ambiguous + matches.elsewhere]
     return f"{len(matches.found):,} of {len(clips):,} have {have}" + (f"; not {some(missing, 3)}" if missing else "")

@@ -7,14 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from vidcap.data.annotations import ANNOTATION_EXTENSIONS, read_sheet
+from vidcap.data.annotations.languages import subtags
 from vidcap.data.annotations.manifest import merge
-from vidcap.data.annotations.rows import BadAnnotations, ReadOptions, Sheet
+from vidcap.data.annotations.rows import BadAnnotations, NotCaptions, ReadOptions, Sheet
 from vidcap.data.matching import ClipIndex
-from vidcap.errors import VidcapError, some
+from vidcap.errors import VidcapError, count, some
 from vidcap.workspace.discovery import walk
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
+_MOST_NOTES = 10
 _USUAL_FOLDERS = (".", "annotations", "captions")
 _NOT_CAPTIONS = re.compile(r"(readme|licen[cs]e|notes|requirements|~\$).*", re.IGNORECASE)
 
@@ -23,19 +25,42 @@ def read_sheets(paths: Sequence[Path], options: ReadOptions, workdir: Workdir) -
     """A folder stands for the captions files in it."""
     sheets = []
     for path in paths:
-        files = _candidates(walk(path, workdir.root, {})) if path.is_dir() else [path]
-        if not files:
-            raise VidcapError(f"{path}: this folder holds no captions files.")
-        sheets += [read_sheet(file, options) for file in files]
+        sheets += _read_folder(path, options, workdir) if path.is_dir() else [read_sheet(path, options)]
+    _note_mixed_languages(sheets)
     return sheets
+
+
+def _read_folder(folder: Path, options: ReadOptions, workdir: Workdir) -> list[Sheet]:
+    sheets, others = [], []
+    for file in _candidates(walk(folder, workdir.root, {})):
+        try:
+            sheets.append(read_sheet(file, options))
+        except NotCaptions as error:
+            others.append(str(error))
+    if not sheets:
+        raise VidcapError("\n".join([f"{folder}: this folder holds no captions files.", *others[:5]]))
+    _report_unused(others)
+    return sheets
+
+
+def _report_unused(problems: Sequence[str]) -> None:
+    for problem in problems[:_MOST_NOTES]:
+        log.warning("Not using %s", problem)
+    if len(problems) > _MOST_NOTES:
+        log.warning("Nor %s.", count(len(problems) - _MOST_NOTES, "more file"))
+
+
+def _note_mixed_languages(sheets: Sequence[Sheet]) -> None:
+    if len(languages := {subtags(sheet.language)[0] for sheet in sheets if sheet.language}) > 1:
+        log.warning("The subtitles are in several languages (%s). `--language` picks one.", some(sorted(languages)))
 
 
 def report_notes(sheets: Sequence[Sheet]) -> None:
     notes = [f"{sheet.path}: {note}." for sheet in sheets for note in sheet.notes]
-    for note in notes[:10]:
+    for note in notes[:_MOST_NOTES]:
         log.info("%s", note)
-    if len(notes) > 10:
-        log.info("And %d more such notes.", len(notes) - 10)
+    if len(notes) > _MOST_NOTES:
+        log.info("And %d more such notes.", len(notes) - _MOST_NOTES)
 
 
 def find_sheets(
@@ -81,9 +106,8 @@ def find_sheets(
             + "\nPut a captions.csv with the columns video,caption there, "
             + "name a file with `--captions`, or have `vidcap label` write one."
         )
-    for path, problem in problems.items():
-        if path not in outer:
-            log.warning("Not using %s", problem)
+    _report_unused([problem for path, problem in problems.items() if path not in outer])
+    _note_mixed_languages(chosen)
     return chosen
 
 

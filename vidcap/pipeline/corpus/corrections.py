@@ -1,7 +1,8 @@
 """Bring the user's corrections into the training clips."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vidcap.data.examples import Example
@@ -29,9 +30,9 @@ def usable_corrections(stores: Sequence[FeatureStore], workdir: Workdir) -> list
 
 
 def with_corrections(
-    examples: list[Example], corrected: Sequence[Example], fixed: set[str], replacing: bool
+    examples: list[Example], corrected: Sequence[Example], fixed: set[str], model_captions: Mapping[str, Sequence[str]]
 ) -> list[Example]:
-    """A correction joins its clip's captions, or with `replacing`, takes their place. Its video becomes training data.
+    """A correction joins a clip's captions by people, and replaces those by models. Its video becomes training data.
 
     That is, unless the video is held out and its split is `fixed` (by digest): a benchmark's test set stays as it is.
     """
@@ -45,6 +46,16 @@ def with_corrections(
     videos, ids, result = {digest for digest, _, _ in news}, {example.id for example in examples}, []
     for example in examples:
         if new := news.pop((example.digest, example.start, example.end), None):
-            example = replace(example, captions=new.captions + (() if replacing else example.captions))
+            kept = _without(example.captions, model_captions.get(example.id, ()))
+            example = replace(example, captions=(*new.captions, *kept))
         result.append(replace(example, split="train") if example.digest in videos else example)
     return result + [replace(new, id=f"{new.id}#{new.digest[:8]}") if new.id in ids else new for new in news.values()]
+
+
+def _without(captions: Sequence[str], unwanted: Sequence[str]) -> Iterator[str]:
+    """Once for each time that it is unwanted: a person may have written the same words as a model."""
+    left = Counter(unwanted)
+    for caption in captions:
+        left[caption] -= 1
+        if left[caption] < 0:
+            yield caption

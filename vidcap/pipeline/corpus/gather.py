@@ -2,9 +2,9 @@
 
 import logging
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vidcap.configs.recipe import Recipe
@@ -37,6 +37,7 @@ class Corpus:
     labelled_by: tuple[str, ...]  # the models that wrote some of the captions
     weights_file: str | None  # the first backbone's, if it is local
     corrections: list[Example]
+    model_captions: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by clip id
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -45,7 +46,7 @@ class Corpus:
     def split(self, config: DataConfig) -> list[Example]:
         fixed = {example.digest for example in self.examples if example.split or config.folds}
         examples = assign_splits(self.examples, config)
-        examples = with_corrections(examples, self.corrections, fixed, replacing=bool(self.labelled_by))
+        examples = with_corrections(examples, self.corrections, fixed, self.model_captions)
         if most := config.max_captions:
             examples = [replace(e, captions=e.captions[:most]) if e.split == "train" else e for e in examples]
         return examples
@@ -74,7 +75,9 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
     files = [str(sheet.path) for sheet in sheets]
     report_notes(sheets)
 
-    examples = _within_videos(_join(sheets, index), stores[0])
+    _mark_model_output(sheets, catalogue)
+    joined = _join(sheets, index)
+    examples = _within_videos(list(joined), stores[0])
     if not examples and not corrected:
         raise VidcapError(
             f"{some(files)}: it captions none of the extracted clips, which are {some([c.id for c in clips])}."
@@ -88,22 +91,33 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
     used = {example.digest for example in examples + corrected}
     if bare := [clip.id for clip in clips if clip.digest not in used]:
         log.warning("No captions for %s: %s.", count(len(bare), "clip"), some(bare))
-    if models := _labelling_models(sheets, catalogue):
+    if models := tuple(sorted({model for sheet in sheets for model in sheet.labelled_by})):
         log.warning("These captions are model-labelled (%s): scores against them show only likeness.", some(models))
     examples.sort(key=lambda example: example.id)
-    return Corpus(stores, examples, files, models, catalogue.weights_file(stores[0].recipe), corrected)
+    by_models = {clip.id: annotation.model_captions for clip, annotation in joined.items()}
+    return Corpus(stores, examples, files, models, catalogue.weights_file(stores[0].recipe), corrected, by_models)
 
 
-def _labelling_models(sheets: Sequence[Sheet], catalogue: Catalogue) -> tuple[str, ...]:
-    models = {model for sheet in sheets for model in sheet.labelled_by}
-    models.update(catalogue.written_by(file_digest(sheet.path) for sheet in sheets if sheet.optional).values())
-    return tuple(sorted(models - {""}))
+def _mark_model_output(sheets: Sequence[Sheet], catalogue: Catalogue) -> None:
+    """Plain text and subtitles have no place for the mark, so vidcap remembers what its models wrote."""
+    digests = [file_digest(sheet.path) for sheet in sheets]
+    models = catalogue.written_by(digests)
+    for sheet, digest in zip(sheets, digests, strict=True):
+        for row in sheet.rows if models.get(digest) else ():
+            row.labelled_by = row.labelled_by or models[digest]
 
 
-def _join(sheets: Sequence[Sheet], index: ClipIndex) -> list[Example]:
+def _join(sheets: Sequence[Sheet], index: ClipIndex) -> dict[Example, Annotation]:
     matches = index.match(merge(sheets))
     if missing := [annotation.id for annotation in matches.missing if annotation.captions]:
         log.warning("Left out %s with captions but no features: %s.", count(len(missing), "clip"), some(missing))
+    if others := [annotation.video for annotation in matches.elsewhere if annotation.captions]:
+        log.warning(
+            "Left out %s of videos that lie beside the captions file but were not extracted: %s. "
+            "If they mean the extracted videos of those names, move the file beside these.",
+            count(len(others), "name"),
+            some(others),
+        )
     if unclear := [annotation.video for annotation in matches.ambiguous if annotation.captions]:
         log.warning(
             "Left out %s that several videos fit: %s. Add the folder or the extension.",
@@ -117,7 +131,26 @@ def _join(sheets: Sequence[Sheet], index: ClipIndex) -> list[Example]:
         key = replace(clip, id=clip.id + span, start=annotation.start, end=annotation.end)
         if (first := joined.setdefault(key, annotation)) is not annotation:
             first.captions += annotation.captions
-            first.splits += [split for split in annotation.splits if split not in first.splits]
+            first.model_captions += annotation.model_captions
+            first.splits = tuple(dict.fromkeys(first.splits + annotation.splits))
+    _settle_splits(joined, sheets)
+
+    uses = Counter(clip.id for clip in joined)
+    examples = {
+        replace(
+            clip,
+            id=clip.id if uses[clip.id] == 1 else clip.path + span_suffix(clip.start, clip.end),
+            captions=tuple(text for text in annotation.captions if words(text)),
+            split=annotation.split,
+            category=annotation.category,
+        ): annotation
+        for clip, annotation in joined.items()
+    }
+    return {example: annotation for example, annotation in examples.items() if example.captions}
+
+
+def _settle_splits(joined: dict[Example, Annotation], sheets: Sequence[Sheet]) -> None:
+    """A video's split holds for its segments and its copies, unless they have their own. Name every leak."""
     clashes, sources = leaks(list(joined.values()))
     if clashes:
         files = some([str(sheet.path) for sheet in sheets])
@@ -128,19 +161,20 @@ def _join(sheets: Sequence[Sheet], index: ClipIndex) -> list[Example]:
             count(len(sources), "source"),
             some(sources, 2),
         )
-
-    uses = Counter(clip.id for clip in joined)
-    examples = [
-        replace(
-            clip,
-            id=clip.id if uses[clip.id] == 1 else clip.path + span_suffix(clip.start, clip.end),
-            captions=tuple(text for text in annotation.captions if words(text)),
-            split=annotation.split,
-            category=annotation.category,
-        )
-        for clip, annotation in joined.items()
+    whole = {clip.digest: each.splits for clip, each in joined.items() if each.split and clip.start is None}
+    places = defaultdict[str, dict[tuple[str, str], str]](dict)
+    for clip, annotation in joined.items():
+        annotation.splits = annotation.splits or whole.get(clip.digest, ())
+        if annotation.captions:
+            split = annotation.split or "train"
+            places[clip.digest].setdefault((clip.path, split), f"{clip.id} ({split})")
+    copies = [
+        " = ".join(found.values())
+        for found in places.values()
+        if len({path for path, _ in found}) > 1 and len({split for _, split in found}) > 1
     ]
-    return [example for example in examples if example.captions]
+    if copies:
+        log.warning("Identical videos lie in different splits, which flatters the scores: %s.", some(copies))
 
 
 def _within_videos(examples: list[Example], store: FeatureStore) -> list[Example]:
