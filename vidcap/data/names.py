@@ -3,10 +3,12 @@
 from functools import lru_cache
 from pathlib import Path
 
+# None is all digits: LSMDC's ids end in milliseconds, such as 00.00.54.264.
 VIDEO_EXTENSIONS = frozenset(
     """
-    3g2 3gp asf avi divx dv f4v flv gif m2ts m2v m4v mkv mov mp4 mpeg mpg mts mxf ogv rm rmvb ts vob webm wmv
-    y4m
+    3g2 3gp 3gp2 3gpp 3gpp2 apng asf avi dif divx dv dvr-ms evo f4v flv gif h264 h265 hevc insv ismv ivf m1v m2p m2t
+    m2ts m2v m4v mj2 mjpeg mjpg mk3d mkv mod mov mp2v mp4 mp4v mpe mpeg mpeg2 mpeg4 mpg mpv mqv mts mxf nut ogm ogv qt
+    rm rmvb tod trp ts vob vro webm wmv wtv xvid y4m
     """.split()
 )
 MSVD_ID = r"([\w-]{11})_\d+_\d+"  # a YouTube id, a start and an end

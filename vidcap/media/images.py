@@ -2,14 +2,26 @@
 
 import io
 import math
+import struct
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from vidcap.configs import limits
 from vidcap.configs.recipe import Preprocessing
 from vidcap.errors import VideoError
+
+_FORMATS = ["PNG", "JPEG", "BMP", "WEBP", "TIFF"]
+
+
+class Header(NamedTuple):
+    size: tuple[int, int]
+    by_camera: bool
+    taken: datetime | None
 
 
 def to_png(rgb: np.ndarray) -> bytes:
@@ -28,10 +40,24 @@ def from_png(content: bytes) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(content), formats=["PNG"]))
 
 
-def read_image(path: Path) -> np.ndarray:
-    """Upright 8-bit RGB."""
+def read_header(path: Path) -> Header | None:
+    """None if the image is unreadable. No pixels are decoded."""
+    exif, taken = Image.Exif(), None
     try:
-        with Image.open(path, formats=["PNG", "JPEG", "BMP", "WEBP", "TIFF"]) as image:
+        with Image.open(path, formats=_FORMATS) as image:
+            exif.load(image.info.get("exif", b""))  # getexif() would decode a PNG file
+            when = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    except (OSError, SyntaxError, ValueError, struct.error, Image.DecompressionBombError):
+        return None
+    with suppress(ValueError):
+        taken = datetime.strptime(str(when or exif.get(ExifTags.Base.DateTime)), "%Y:%m:%d %H:%M:%S")
+    return Header(image.size, bool(when or exif.get(ExifTags.Base.Make) or exif.get(ExifTags.Base.Model)), taken)
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Upright, opaque, 8-bit RGB."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > limits.MEGAPIXELS.value * 1e6:
                 raise VideoError(f"{path.name}, at {image.width}x{image.height}, is over {limits.MEGAPIXELS}.")
             upright = ImageOps.exif_transpose(image)
@@ -39,9 +65,19 @@ def read_image(path: Path) -> np.ndarray:
                 upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
             elif upright.mode in ("I", "F"):
                 raise VideoError(f"{path.name} has 32-bit levels of unknown range. Convert it to 8 bits.")
+            if upright.has_transparency_data:
+                rgba = np.asarray(upright.convert("RGBA"))
+                return on_black(rgba[..., :3], rgba[..., 3])
             return np.asarray(upright.convert("RGB"))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise VideoError(f"{path.name} is not a readable image ({error}).") from error
+
+
+def on_black(rgb: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """What a player shows of a picture with transparency. The colours under it are often stray ones."""
+    if alpha.min() == 255:
+        return rgb
+    return ((rgb * alpha[..., None].astype(np.uint16) + 127) // 255).astype(np.uint8)
 
 
 def fit(rgb: np.ndarray, how: Preprocessing) -> np.ndarray:
