@@ -167,6 +167,9 @@ def test_a_limit_says_how_to_raise_it(variable, monkeypatch):
         ("vp8.webm", "-c:v libvpx -b:v 300k"),
         ("prores.mov", "-c:v prores_ks"),
         ("bare.h264", H264),
+        ("camcorder.mod", "-c:v mpeg2video -q:v 3 -f vob"),
+        ("a.wtv", "-c:v mpeg2video -q:v 3"),
+        ("a.apng", ""),
     ],
 )
 def test_more_formats(name, options, tmp_path):

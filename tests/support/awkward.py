@@ -18,6 +18,7 @@ These come from what was painted, never from a decoder.
 
 import json
 import math
+import struct
 import subprocess
 import sys
 from fractions import Fraction
@@ -128,6 +129,19 @@ def set_rotation(path: Path, degrees: int) -> None:
     data = bytearray(path.read_bytes())
     at = data.rindex(b"tkhd") + 44
     data[at : at + 36] = matrix.astype(">i4").tobytes()
+    path.write_bytes(data)
+
+
+def set_clean_aperture(path: Path, size: tuple[int, int], offset: tuple[int, int] = (0, 0)) -> None:
+    """Have an H.264 MP4 or MOV file show only `size` pixels, centred `offset` from the middle."""
+    box = struct.pack(">I4s8i", 40, b"clap", *(part for number in (*size, *offset) for part in (number, 1)))
+    data = bytearray(path.read_bytes())
+    at = data.rindex(b"moov")
+    for parent in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
+        at = data.index(parent, at) - 4
+        length = int.from_bytes(data[at : at + 4])
+        data[at : at + 4] = (length + len(box)).to_bytes(4)
+    data[at + length : at + length] = box
     path.write_bytes(data)
 
 

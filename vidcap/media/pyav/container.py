@@ -1,11 +1,15 @@
 """Open a file's video stream and walk its packets on one continuous clock."""
 
-from collections.abc import Iterator
+import re
+import struct
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import av
+import av.logging
 
 from vidcap.errors import VideoError
 from vidcap.media.sampling import Beat
@@ -14,11 +18,21 @@ from vidcap.media.truncation import declared_size
 # Self-contained formats only: a playlist named clip.mp4 must not make FFmpeg open other files or URLs.
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,apng,mxf,dv,rm,nut,ivf,yuv4mpegpipe,h264,hevc,m4v,"
-    "mp3,wav,flac,aac"
+    "wtv,mjpeg,mp3,wav,flac,aac"
 )
 _LONGEST_GAP = 10  # seconds; beyond it, as in the ffmpeg program, a broadcast clock is taken to have jumped
+_PYAV_18 = av.__version__.startswith("18.")
 # PyAV 18 refuses a file whose tags are not UTF-8 unless it is told otherwise. Later ones read it, and have no option.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV_18 else {}
+
+
+class Crop(NamedTuple):
+    """How many stored pixels are hidden at each edge."""
+
+    top: int = 0
+    bottom: int = 0
+    left: int = 0
+    right: int = 0
 
 
 @contextmanager
@@ -52,18 +66,56 @@ def damaged(detail: object) -> VideoError:
     return VideoError(f"the video is damaged ({detail}). `ffmpeg -i IN OUT.mp4` saves what can be read.")
 
 
+def format_of(stream: av.VideoStream) -> str:
+    """FFmpeg's name for its container. "mov" covers MP4, and "matroska" covers WebM."""
+    return stream.container.format.name.partition(",")[0]
+
+
+def may_jump(stream: av.VideoStream) -> bool:
+    """Whether it runs on a broadcast clock, which can start anywhere and restart midway."""
+    return av.format.Flags.ts_discont in av.format.Flags(stream.container.format.flags)
+
+
+def crop_of(stream: av.VideoStream) -> Crop:
+    """The container's own (`clap` in MOV and MP4, PixelCrop in Matroska), which no decoder applies."""
+    if not _PYAV_18:
+        found = getattr(stream.codec_context, "coded_side_data", {}).get("frame_cropping")
+        return Crop(*struct.unpack("<4I", found)) if found else Crop()
+    # PyAV 18 shows it only in FFmpeg's description of the file, which goes through the log.
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.INFO)
+    try:
+        description = cast(Any, stream.container).dumps_format()
+    finally:
+        av.logging.set_level(level)
+    own = description.partition(f"\n  Stream #0:{stream.index}")[2].partition("\n  Stream #")[0]
+    found = re.search(r"^ {6}Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", own, re.IGNORECASE | re.MULTILINE)
+    return Crop(*map(int, found.group(3, 4, 1, 2))) if found else Crop()
+
+
+def decoded(stream: av.VideoStream, fed: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+    decoder = stream.codec_context
+    # WebM keeps alpha beside the picture, where only libvpx looks for it.
+    library = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(decoder.name, "")
+    if library in av.codecs_available and "alpha_mode" in map(str.lower, stream.metadata):
+        decoder = cast(av.VideoCodecContext, av.CodecContext.create(library, "r"))
+    decoder.thread_count = 1  # files are decoded side by side, and frame threads can swallow errors
+    decoder.flags |= av.codec.context.Flags.unaligned  # or a crop in the bitstream leaves some of the left edge
+    return (frame for packet in chain(fed, [None]) for frame in decoder.decode(packet))
+
+
 def packets(stream: av.VideoStream, beat: Beat) -> Iterator[av.Packet]:
     """The stream's packets from its first key frame, with joins between recordings closed."""
     container = stream.container
     assert isinstance(container, av.container.InputContainer) and stream.time_base
-    may_jump = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
+    jumps = may_jump(stream)
     started, offset, last, step = False, 0, None, 0
     for packet in container.demux(stream):
         beat()
         started = started or packet.is_keyframe
         if not started or not packet.size:
             continue
-        if may_jump and packet.dts is not None:
+        if jumps and packet.dts is not None:
             if last is not None and not 0 <= (packet.dts + offset - last) * stream.time_base <= _LONGEST_GAP:
                 offset = last + step - packet.dts
             last, step = packet.dts + offset, packet.duration or step

@@ -1,40 +1,39 @@
-"""Turn decoded frames into what a player shows: upright, square pixels, standard-range RGB."""
+"""Turn decoded frames into what a player shows: cropped, upright, opaque, with square pixels, in RGB."""
 
 from fractions import Fraction
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 
 from vidcap.errors import VideoError
+from vidcap.media.images import on_black
+from vidcap.media.pyav.colour import Converter, has_plain_colour
+from vidcap.media.pyav.container import Crop, crop_of, format_of
 
-_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _UPRIGHT = (1, 0, 0, 1)
-_PLAIN_MATRICES = (1, 2, 5, 6)  # BT.709, untagged, and the two names of BT.601
 
 
 class Screen:
     """Shows a stream's frames at the size and orientation of its first."""
 
     def __init__(self, first: av.VideoFrame, stream: av.VideoStream) -> None:
-        self._width = max(1, round(first.width * _pixel_aspect(stream)))
-        self._height = first.height
+        aspect, crop = _pixel_aspect(stream), crop_of(stream)
+        if crop.left + crop.right >= first.width or crop.top + crop.bottom >= first.height:
+            crop = Crop()
+        self._converter = Converter(max(1, round(first.width * aspect)), first.height)
+        left, width = int(crop.left * aspect), max(1, round((first.width - crop.left - crop.right) * aspect))
+        self._window = slice(crop.top, first.height - crop.bottom), slice(left, left + width)
         self._orientation = _orientation(first)
-        self._reformatter = VideoReformatter()  # kept: building a tone map takes far longer than using it
+        self._container = format_of(stream)
 
     def show(self, frame: av.VideoFrame) -> np.ndarray:
-        hdr = frame.color_trc in _HDR
-        rgb = self._reformatter.reformat(
-            frame,
-            self._width,
-            self._height,
-            "rgb24",
-            interpolation="BICUBIC",
-            # Given a target curve and gamut, swscale tone-maps.
-            dst_color_trc=ColorTrc.BT709 if hdr else None,
-            dst_color_primaries=ColorPrimaries.BT709 if hdr else None,
-            threads=1,
-        ).to_ndarray()
+        rgb = self._converter.rgb(frame)
+        # FFmpeg has already made a GIF's transparent pixels white, as on a web page.
+        if has_alpha(frame) and self._container != "gif":
+            alpha = self._converter.alpha(frame)
+            if alpha.any() or self._container != "avi":  # in AVI, the fourth byte of RGB is often left at 0
+                rgb = on_black(rgb, alpha)
+        rgb = rgb[self._window]
         a, b, c, d = self._orientation  # the pixel stored at (x, y) is shown at (ax + cy, bx + dy)
         return np.ascontiguousarray(rgb[::d, ::a] if a else rgb.swapaxes(0, 1)[::b, ::c])
 
@@ -43,12 +42,20 @@ def is_plain(frame: av.VideoFrame, stream: av.VideoStream) -> bool:
     """Whether a bare conversion to RGB already gives what a player shows."""
     return (
         frame.format.name == "yuv420p"
-        and frame.colorspace in _PLAIN_MATRICES
-        and frame.color_trc not in _HDR
+        and has_plain_colour(frame)
         and not frame.interlaced_frame
         and _pixel_aspect(stream) == 1
-        and _orientation(frame) == _UPRIGHT
+        and is_upright(frame)
+        and not any(crop_of(stream))
     )
+
+
+def is_upright(frame: av.VideoFrame) -> bool:
+    return _orientation(frame) == _UPRIGHT
+
+
+def has_alpha(frame: av.VideoFrame) -> bool:
+    return frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
 
 
 def _pixel_aspect(stream: av.VideoStream) -> Fraction:

@@ -1,7 +1,7 @@
 """Learn a video's timeline from its packets, without decoding them. Headers are too often wrong."""
 
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,9 +10,12 @@ import numpy as np
 
 from vidcap.configs import limits
 from vidcap.errors import VideoError
-from vidcap.media.pyav.container import open_video, packets
+from vidcap.media.pyav.container import format_of, may_jump, open_video, packets
 from vidcap.media.pyav.picture import is_plain
 from vidcap.media.sampling import Beat
+
+_CODEC_DELAY = Fraction(1, 5)  # seconds; encoders' own delays make most pictures start a little after their sound
+_OTHER_PROGRAMME = 60  # seconds; a stream that starts this much earlier in a broadcast is on another clock
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,12 @@ class Probe:
     oddity: str | None  # why this is not plain constant-rate H.264 in MP4 or MOV, if it is not
     skippable: bool = False  # each packet is one whole H.264 frame, with its own time
     keys: tuple[int, ...] = ()  # the stamps of key frames, if no frame refers across one
+    lead: int = 0  # how many units a player's clock runs before the first frame, which stands in for that time
+    hidden: tuple[int, ...] = ()  # the stamps of frames that are stored and never shown
+
+    @property
+    def _zero(self) -> int:
+        return int(self.stamps[0]) - self.lead
 
     @property
     def _rounding(self) -> Fraction:
@@ -32,13 +41,13 @@ class Probe:
         return self.unit / 2 if self.unit <= Fraction(1, 1000) else Fraction(0)
 
     def seconds(self, stamp: int) -> Fraction:
-        """The earliest time, from the first frame, that a stamp can stand for."""
-        return (int(stamp) - int(self.stamps[0])) * self.unit - self._rounding
+        """The earliest time, on a player's clock, that a stamp can stand for."""
+        return (int(stamp) - self._zero) * self.unit - self._rounding
 
     def numbers(self, times: list[Fraction]) -> np.ndarray:
         """Which frame is on screen at each time."""
-        stamps = [int(self.stamps[0]) + (time + self._rounding) // self.unit for time in times]
-        return np.searchsorted(self.stamps, stamps, "right") - 1
+        stamps = [self._zero + (time + self._rounding) // self.unit for time in times]
+        return np.maximum(np.searchsorted(self.stamps, stamps, "right") - 1, 0)
 
     @property
     def duration(self) -> Fraction:
@@ -50,24 +59,39 @@ class Probe:
         return float(self.duration + 2 * self._rounding)
 
 
-def probe(path: Path, beat: Beat) -> Probe:
+def probe(path: Path, beat: Beat, least_lead: Fraction = _CODEC_DELAY) -> Probe:
+    """A picture that starts less than `least_lead` seconds late is taken to start at 0."""
     with open_video(path) as stream:
         width, height = stream.codec_context.width, stream.codec_context.height
         if (pixels := width * height) > limits.MEGAPIXELS.value * 1e6:
             raise VideoError(f"its {width}x{height} frames are over {limits.MEGAPIXELS}.")
         found = _scan(stream, pixels, beat)
+        if (lead := _lead(stream, found)) >= least_lead:
+            found = replace(found, lead=round(lead / found.unit))
     if found.duration > limits.HOURS.value * 3600:
         raise VideoError(f"it lasts {float(found.duration) / 3600:.3g} hours, over {limits.HOURS}.")
     return found
 
 
+def _lead(stream: av.VideoStream, found: Probe) -> Fraction:
+    """How long after the file's earliest stream the first frame comes."""
+    container = stream.container
+    assert isinstance(container, av.container.InputContainer)
+    if container.start_time is None:
+        return Fraction(0)
+    lead = int(found.stamps[0]) * found.unit - Fraction(container.start_time, av.time_base)
+    if format_of(stream) == "avi" and stream.codec_context.has_b_frames and not found.counted:
+        lead -= found.last_length * found.unit  # FFmpeg's guessed times are a frame late
+    return Fraction(0) if may_jump(stream) and lead > _OTHER_PROGRAMME else lead
+
+
 def _scan(stream: av.VideoStream, pixels: int, beat: Beat) -> Probe:
-    formats, codec = stream.container.format.name.split(","), stream.codec_context.name
+    container, codec = format_of(stream), stream.codec_context.name
     # AVI stores decoding order only, and FFmpeg's guesses for these codecs follow that order.
-    by_slot = "avi" in formats and codec in ("h264", "hevc")
-    oddity = None if "mp4" in formats and codec == "h264" else f"{codec} in {formats[0]}"
-    skippable = codec == "h264" and ("mp4" in formats or "matroska" in formats)
-    stamps, lengths, keys = array("q"), array("q"), []
+    by_slot = container == "avi" and codec in ("h264", "hevc")
+    oddity = None if container == "mov" and codec == "h264" else f"{codec} in {container}"
+    skippable = codec == "h264" and container in ("mov", "matroska")
+    stamps, lengths, keys, hidden = array("q"), array("q"), [], []
     total, cut, opening = 0, False, None
     for total, packet in enumerate(packets(stream, beat), 1):
         cut = packet.is_corrupt
@@ -81,7 +105,9 @@ def _scan(stream: av.VideoStream, pixels: int, beat: Beat) -> Probe:
             stamps.append(stamp)
             lengths.append(packet.duration or 0)
             keys += [stamp] if packet.is_keyframe else []
-    if cut and "mpegts" not in formats:  # a broadcast recording may stop anywhere
+        else:
+            hidden.append(stamp)
+    if cut and container != "mpegts":  # a broadcast recording may stop anywhere
         raise VideoError("not a whole video: truncated inside its last frame. Copy or download it again.")
     if total and opening is None and stream.guessed_rate:  # a bare bitstream
         return Probe(pixels, np.arange(total), 1 / Fraction(stream.guessed_rate), 1, True, oddity)
@@ -97,8 +123,9 @@ def _scan(stream: av.VideoStream, pixels: int, beat: Beat) -> Probe:
     if (steps != last_length).any():
         oddity = oddity or "a variable frame rate"
     if not oddity and not _opens_plainly(stream):
-        oddity = "rotation, non-square pixels or unusual colour"
-    return Probe(pixels, ordered, Fraction(stream.time_base), last_length, by_slot, oddity, skippable, tuple(keys))
+        oddity = "rotation, cropping, non-square pixels or unusual colour"
+    unit = Fraction(stream.time_base)
+    return Probe(pixels, ordered, unit, last_length, by_slot, oddity, skippable, tuple(keys), hidden=tuple(hidden))
 
 
 def _packet_oddity(packet: av.Packet, stream: av.VideoStream, first: bool) -> str | None:
@@ -125,4 +152,5 @@ def _opens_plainly(stream: av.VideoStream) -> bool:
         return False
     container.seek(0, stream=stream)
     frame = next(container.decode(stream), None)
-    return frame is not None and is_plain(frame, stream)
+    # Left to itself, as in decord, a decoder applies only part of a crop at the left edge.
+    return frame is not None and frame.width == stream.codec_context.width and is_plain(frame, stream)

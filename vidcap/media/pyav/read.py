@@ -4,12 +4,11 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain
 from pathlib import Path
 
 import av
 
-from vidcap.media.pyav.container import damaged, open_video, packets
+from vidcap.media.pyav.container import damaged, decoded, open_video, packets
 from vidcap.media.pyav.picture import Screen
 from vidcap.media.pyav.probe import Probe
 from vidcap.media.sampling import Beat, Frame, on_screen
@@ -20,21 +19,20 @@ _MISSING_AT_END = 8
 
 def read(path: Path, probe: Probe, times: list[Fraction], beat: Beat) -> Iterator[Frame]:
     with open_video(path) as stream:
-        screen = None
+        screen = shown = None
         for time, frame in on_screen(_timed_frames(stream, probe, times, beat), times):
             screen = screen or Screen(frame, stream)
-            yield Frame(float(time), screen.show(frame))
+            if frame is not shown:
+                shown, rgb = frame, screen.show(frame)
+            yield Frame(float(time), rgb)
 
 
 def _timed_frames(
     stream: av.VideoStream, probe: Probe, times: list[Fraction], beat: Beat
 ) -> Iterator[tuple[Fraction, av.VideoFrame]]:
-    # One thread: files are decoded side by side, and frame threads can swallow errors.
-    stream.codec_context.thread_count = 1
     fed = _needed(stream, probe, times, beat) if probe.skippable else packets(stream, beat)
-    frames = (frame for packet in chain(fed, [None]) for frame in stream.decode(packet))
     stamp = None
-    for number, frame in enumerate(frames):
+    for number, frame in enumerate(decoded(stream, fed)):
         if probe.counted:
             stamp = int(probe.stamps[min(number, len(probe.stamps) - 1)])
         elif frame.pts is not None:
