@@ -163,6 +163,6 @@ def render(
     """Write a copy of a video with its descriptions as subtitles."""
     from vidcap.pipeline.commands.render import check_paths, render
 
-    check_paths(video, output, overwrite)
+    check_paths(video, output, overwrite, burn)
     cues = render(vidcap.load(**loading, workdir=options.workdir().root), video, output, burn, segments, beam)
     say(f"Wrote {output} with {count(cues, 'cue')}")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from vidcap.errors import UsageError, VidcapError
 from vidcap.files import replacing
-from vidcap.media.ffmpeg import add_subtitles, check_render
+from vidcap.media.render import add_subtitles, check_render
 from vidcap.pipeline.commands.caption import Model
 from vidcap.text.formats import FORMATS
 
 
-def check_paths(video: Path, output: Path, overwrite: bool) -> None:
+def check_paths(video: Path, output: Path, overwrite: bool, burn: bool = False) -> None:
     """Call this before loading a model."""
     if not video.is_file():
         raise VidcapError(f"{video}: there is no such video file.")
@@ -17,7 +17,7 @@ def check_paths(video: Path, output: Path, overwrite: bool) -> None:
         raise UsageError(f"{output}: this is the input, which is never overwritten. Choose another output.")
     if output.is_dir() or (output.exists() and not overwrite):
         raise UsageError(f"{output}: it exists. Choose another output, or pass `--overwrite`.")
-    check_render(output)
+    check_render(video, output, burn)
 
 
 def render(model: Model, video: Path, output: Path, burn: bool, segments: str, beam: int | None) -> int:

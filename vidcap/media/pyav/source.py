@@ -1,0 +1,78 @@
+"""A video as the source of a new file: what its streams are, and its picture at a steady rate."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from vidcap.media.pyav.colour import has_usual_matrix
+from vidcap.media.pyav.container import crop_of, damaged, decoded, format_of, open_video, packets
+from vidcap.media.pyav.picture import has_alpha, is_upright
+from vidcap.media.pyav.probe import Probe, probe
+from vidcap.media.pyav.read import read
+
+_SLOWEST, _FASTEST = 10, 240  # frames a second; at a slower rate, a cue drawn into the picture would be late
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    container: str
+    number: int  # the picture's, among the video streams
+    codec: str
+    pixel_format: str
+    turned: bool  # by the container's tags
+    cropped: bool
+    transparent: bool
+    interlaced: bool
+    usual_matrix: bool
+    sounds: tuple[str | None, ...]  # each audio stream's codec; None if it has no decoder
+    rate: Fraction
+    timeline: Probe
+
+    def frames(self) -> Iterator[np.ndarray]:
+        """What a player shows from 0 on, `rate` times a second."""
+        total = max(1, round(self.timeline.length * self.rate))
+        # In the middle of each period, so that a phone's slightly uneven times drop and repeat no frame.
+        times = [(2 * number + 1) / (2 * self.rate) for number in range(total)]
+        return (frame.rgb for frame in read(self.path, self.timeline, times, lambda: None))
+
+
+def read_source(path: Path) -> Source:
+    timeline = probe(path, lambda: None, least_lead=Fraction(0))  # any shift would be heard against the sound
+    with open_video(path) as stream:
+        first = next(decoded(stream, packets(stream, lambda: None)), None)
+        if first is None:
+            raise damaged("no frame decodes")
+        return Source(
+            path,
+            container=format_of(stream),
+            number=[each.index for each in stream.container.streams.video].index(stream.index),
+            codec=stream.codec_context.codec.canonical_name,
+            pixel_format=first.format.name,
+            turned=not is_upright(first),
+            cropped=any(crop_of(stream)),
+            transparent=has_alpha(first),
+            interlaced=first.interlaced_frame,
+            usual_matrix=has_usual_matrix(first),
+            sounds=tuple(map(_sound_codec, stream.container.streams.audio)),
+            rate=_steady_rate(stream, timeline),
+            timeline=timeline,
+        )
+
+
+def _sound_codec(stream: av.AudioStream) -> str | None:
+    context = stream.codec_context
+    return context.codec.canonical_name if context and context.sample_rate else None
+
+
+def _steady_rate(stream: av.VideoStream, timeline: Probe) -> Fraction:
+    """The stated rate, or a multiple of it where the frames come faster than stated, or very slowly."""
+    rate = Fraction(stream.guessed_rate or 25)
+    steps = np.diff(np.unique(timeline.stamps))
+    usual = 1 / (int(np.median(steps)) * timeline.unit) if len(steps) else rate
+    return min(rate * max(round(usual / rate), math.ceil(_SLOWEST / rate)), Fraction(_FASTEST))
