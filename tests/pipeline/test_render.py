@@ -93,7 +93,8 @@ def test_a_crop_is_made_for_good_and_the_title_is_kept():
     encode("a.mov", f"{H264} -vf pad=240:160:24:16:magenta -metadata title=Picnic", count=3)
     set_clean_aperture(Path("a.mov"), SIZE)
     with av.open(render("a.mov")) as file:
-        assert (file.streams.video[0].width, file.streams.video[0].height, file.metadata["title"]) == (*SIZE, "Picnic")
+        frame = next(file.decode(video=0))
+        assert (frame.width, frame.height, file.metadata["title"]) == (*SIZE, "Picnic")
 
 
 @pytest.mark.parametrize(
@@ -114,12 +115,33 @@ def test_sound_is_encoded_again_only_where_it_would_not_play(sound, suffix, expe
 
 @pytest.mark.parametrize("burn", [False, True])
 @pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
-@pytest.mark.parametrize(("picture", "sound"), [(1, 0), (0, 1), (0.15, 0)])
+@pytest.mark.parametrize(("picture", "sound"), [(9, 0), (0, 1), (0.15, 0)])
 def test_picture_and_sound_stay_in_step(name, picture, sound, burn):
     encode("picture.mp4", count=45)
-    inputs = f"-itsoffset {picture} -i picture.mp4 -itsoffset {sound} -f lavfi -i sine=d=2:r=48000"
+    inputs = f"-itsoffset {picture} -i picture.mp4 -itsoffset {sound} -f lavfi -i sine=d={picture + 2}:r=48000"
     ffmpeg(*inputs.split(), "-c:v", "copy", "-c:a", "aac", name)
     assert starts(render(name, burn=burn)) == pytest.approx((picture + 1 / 30, sound), abs=0.06)
+
+
+def test_joined_recordings_follow_one_another_with_their_sound():
+    encode("part.ts", f"{TONE.format(2)} {H264}", count=60)
+    Path("a.ts").write_bytes(2 * Path("part.ts").read_bytes())
+    with av.open(render("a.ts")) as file:
+        seconds = [stream.duration * stream.time_base for stream in (*file.streams.video, *file.streams.audio)]
+    assert seconds == pytest.approx([4, 4], abs=0.3)
+
+
+def test_a_copy_of_the_wrong_length_is_encoded_instead(monkeypatch):
+    write = program.write
+
+    def cut_short(source, plan, srt, output):
+        if plan.picture != program.COPY:
+            return write(source, plan, srt, output)
+        shutil.copy(AWKWARD / "short_0.2s.mp4", output)
+        return None
+
+    monkeypatch.setattr(program, "write", cut_short)
+    assert [each.time for each in readings(render(AWKWARD / "one_fps.mp4"))] == [0, 0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from vidcap.media.pyav.source import Source
 
 COPY = "copy"
 _INSTEAD = "or write subtitles with `caption -o FILE.vtt`."
+_PATIENCE = {"analyzeduration": "60M", "probesize": "100M"}  # microseconds and bytes, for a stream that starts late
 _BT709 = {"colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709"}
 # The encoders' own defaults are coarse, or very slow.
 _QUALITY: dict[str, dict[str, Any]] = {
@@ -70,7 +71,7 @@ def write(source: Source, plan: Plan, srt: str, output: Path) -> str | None:
 
     A picture that is encoded comes from vidcap's own reader: what the program does with tags varies by version.
     """
-    original = ffmpeg.input(f"file:{source.path.absolute()}", protocol_whitelist="file")
+    original = ffmpeg.input(f"file:{source.path.absolute()}", protocol_whitelist="file", **_PATIENCE)
     picture = stored = original[f"v:{source.number}"]
     options: dict[str, Any] = {"f": plan.muxer, "c:v": plan.picture}
     frames: Iterable[np.ndarray] = ()
@@ -94,7 +95,7 @@ def write(source: Source, plan: Plan, srt: str, output: Path) -> str | None:
     if plan.picture != COPY:
         # A broadcast's clock starts with the earliest stream in use, so the stored picture must be in use too.
         # Coming first, this also makes the original the first input, whose title and other tags are kept.
-        command = ffmpeg.merge_outputs(stored.output("-", c=COPY, f="null"), command)
+        command = ffmpeg.merge_outputs(stored.output("-", c=COPY, f="null", **{"frames:v": 1}), command)
     return _run(command.global_args("-nostdin", "-loglevel", "error").compile(overwrite_output=True), frames, srt)
 
 

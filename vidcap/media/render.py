@@ -54,6 +54,7 @@ _TARGETS = {
     ),
 }
 _TIMED = ("mov", "matroska", "mpegts", "flv", "ivf")  # these say when each frame is shown; AVI, for one, does not
+_SLACK = 0.5  # seconds by which a copy's length may differ
 
 
 def check_render(video: Path, output: Path, burn: bool) -> None:
@@ -76,7 +77,7 @@ def add_subtitles(video: Path, srt: str, output: Path, suffix: str, burn: bool) 
         no_sound = replace(target, sounds=())
         plans = (_plan(source, each, burn) for each in (target, no_sound, replace(no_sound, pictures=())))
         for plan, _ in groupby(plans):
-            if (error := ffmpeg.write(source, plan, srt, output)) is None:
+            if (error := ffmpeg.write(source, plan, srt, output) or _fault(source, output)) is None:
                 return
         raise VideoError(f"ffmpeg could not write it ({error}).")
 
@@ -110,6 +111,15 @@ def _survives_copying(source: Source, target: _Target) -> bool:
     if source.turned or hidden:
         return source.container == target.demuxer == "mov"
     return not source.transparent or source.container == target.demuxer
+
+
+def _fault(source: Source, output: Path) -> str | None:
+    """The program can report success for a file that is empty, or that has a gap where recordings were joined."""
+    try:
+        seconds = read_source(output).timeline.length
+    except VideoError:
+        return "its copy could not be read back"
+    return f"its copy lasted {seconds:.1f} s" if abs(seconds - source.timeline.length) > _SLACK else None
 
 
 @contextmanager

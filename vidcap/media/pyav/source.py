@@ -71,8 +71,9 @@ def _sound_codec(stream: av.AudioStream) -> str | None:
 
 
 def _steady_rate(stream: av.VideoStream, timeline: Probe) -> Fraction:
-    """The stated rate, or a multiple of it where the frames come faster than stated, or very slowly."""
+    """The stated rate, unless the frames' own times belie it. A very slow one is multiplied."""
     rate = Fraction(stream.guessed_rate or 25)
-    steps = np.diff(np.unique(timeline.stamps))
-    usual = 1 / (int(np.median(steps)) * timeline.unit) if len(steps) else rate
-    return min(rate * max(round(usual / rate), math.ceil(_SLOWEST / rate)), Fraction(_FASTEST))
+    if len(steps := np.diff(np.unique(timeline.stamps))):
+        found = 1 / (int(np.percentile(steps, 25)) * timeline.unit)
+        rate = rate if 0.8 < rate / found < 1.25 else found
+    return min(rate * math.ceil(_SLOWEST / rate), Fraction(_FASTEST))
