@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from vidcap.data.annotations import ANNOTATION_EXTENSIONS
 from vidcap.data.names import has_video_extension
 from vidcap.errors import count, some
 
@@ -37,6 +36,7 @@ _SIGNATURES = {
     ".264": _START_CODE,  # a security camera's
     ".265": _START_CODE,
 }
+_CAPTIONS = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".parquet", ".srt", ".vtt"}  # alone, worth no message
 _MOST_KINDS = 20
 
 
@@ -62,7 +62,7 @@ def passed_over(root: Path, files: list[Path], skipped: list[Path], albums: list
     kinds = Counter(file.suffix.lower() or "with no extension" for file in files)
     kinds += Counter(hidden=len(skipped) - len(folders))
     lines = []
-    if kinds.keys() - ANNOTATION_EXTENSIONS:  # captions belong beside videos
+    if kinds.keys() - _CAPTIONS:
         listed = some([f"{number:,} {kind}" for kind, number in kinds.most_common()], _MOST_KINDS)
         lines.append(f"Passed over {count(kinds.total(), 'file')} in {root}: {listed}. Name one to read it as a video.")
     if folders:
