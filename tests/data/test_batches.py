@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from vidcap.configs.loading import load_config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import Example, measure
-from vidcap.data.frames import interleave, span, thin
+from vidcap.data.frames import interleave, span
+from vidcap.media.sampling import thin
 from vidcap.text.vocabulary import END, Vocabulary
 
 CAPTIONS = [("a dog runs", "a dog is running", "an animal"), ("the cat is on a mat",)]

@@ -10,6 +10,7 @@ import pytest
 import vidcap
 from tests.support import AWKWARD, TINY, joined, needs_ffmpeg, noise_video
 from vidcap.configs.recipe import Sampling
+from vidcap.data.annotations.rows import ReadOptions
 from vidcap.data.examples import FeatureReader
 from vidcap.media.identity import digest_of
 from vidcap.media.pyav.write import write_video
@@ -17,6 +18,7 @@ from vidcap.media.video import sample_video
 from vidcap.pipeline import decoding
 from vidcap.pipeline.captioning.predictor import Predictor
 from vidcap.pipeline.captioning.segments import Segmenter
+from vidcap.pipeline.corpus.gather import gather
 from vidcap.workspace.catalogue import Clip
 from vidcap.workspace.inventory import take_inventory
 from vidcap.workspace.runs import Run
@@ -121,3 +123,12 @@ def test_a_segment_has_the_same_frames_of_its_own_in_training_and_in_captioning(
     vidcap.load().caption_all(video, segments=2)
     for ours, theirs in zip(captioned, trained, strict=True):
         np.testing.assert_allclose(ours, theirs.vectors, atol=1e-4)
+
+
+def test_a_segment_far_from_any_sample_is_named_and_left_out(tiny_weights, caplog):
+    vidcap.extract(noise_video(Path("videos/film.mp4"), seconds=6), backbone=str(tiny_weights), fps=0.2)
+    Path("videos/captions.csv").write_text(
+        "video,start,end,caption\nfilm,0.2,1,a dog\nfilm,2,3,a cat\nfilm,4,4.8,a bird"
+    )
+    assert [example.start for example in gather([], ReadOptions(), Workdir.at(None)).examples] == [0.2, 4]
+    assert "film@2-3. Extract with a higher `--fps`" in caplog.text

@@ -30,6 +30,9 @@ class _Main(click.Group):
             named = isinstance(error, OSError) and error.filename
             click.echo(f"Error: {printable(f'{error.filename}: {error.strerror}.' if named else str(error))}", err=True)  # type: ignore[union-attr]
             sys.exit(2 if isinstance(error, UsageError) else 1)
+        except MemoryError:
+            click.echo("Error: out of memory. Finished work is kept; give less input at once.", err=True)
+            sys.exit(1)
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Finished work is kept: run the same command again to go on.", err=True)
             sys.exit(1)

@@ -54,12 +54,9 @@ def show(files: tuple[Path, ...], jsonl: bool, **reading: Any) -> None:
     if jsonl:
         if clashes := leaks(clips)[0]:
             log.warning("In more than one split, of which the first is shown: %s.", some(clashes))
-        emit(
-            "".join(
-                json_line({key: getattr(clip, key) for key in ("id", "captions", "split", "start", "end")})
-                for clip in clips
-            )
-        )
+        keys = "id", "captions", "split", "start", "end"
+        for at in range(0, len(clips), 1000):  # in slices, so that a large file is not in memory twice
+            emit("".join(json_line({key: getattr(clip, key) for key in keys}) for clip in clips[at : at + 1000]))
     else:
         say(survey(sheets, clips, options.workdir()))
 

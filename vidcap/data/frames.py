@@ -5,15 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-
-def thin(total: int, most: int, phase: float = 0.5) -> np.ndarray:
-    """At most `most` evenly spaced frame numbers. `phase` in [0, 1) is where each falls within its stride."""
-    kept = min(total, most)
-    return (
-        np.minimum(((np.arange(kept) + phase) * total / kept).astype(int), total - 1)
-        if kept < total
-        else np.arange(total)
-    )
+from vidcap.media.sampling import thin
 
 
 def drop(frames: np.ndarray, chance: float, seed: int) -> np.ndarray:
@@ -39,7 +31,7 @@ def span(times: np.ndarray, start: float, end: float, most: int | None = None) -
     """
     first, last = np.searchsorted(times, [start - 1e-6, end - 1e-6])
     if first < last:
-        return first + thin(last - first, most or last - first)
+        return first + thin(last - first, most)
     return nearest(times, np.array([(start + end) / 2]))
 
 

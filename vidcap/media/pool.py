@@ -1,5 +1,6 @@
 """Run decoding jobs in worker processes, and outlive the ones that hang or crash."""
 
+import atexit
 import os
 import pickle
 import queue
@@ -16,19 +17,24 @@ from vidcap.media.jobs import READY, Chunk, Event, Failed, Job, send
 
 _START_SECONDS = 60  # imports on a busy machine are not a stall
 _TICK_SECONDS = 0.25
+_SPARE_SECONDS = 30
+
+
+def _environment() -> dict[str, str]:
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
 
 
 class _Process:
     """One worker. Not `multiprocessing.Process`, which would re-import the user's script, and torch with it."""
 
     def __init__(self) -> None:
-        self._stall = limits.STALL.value
+        self._stall, self.environment = limits.STALL.value, _environment()
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "vidcap.media.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # FFmpeg's chatter; causes come back as events
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+            env=self.environment,
         )
         self._jobs, self._events = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
         self._started = self._hung = False
@@ -87,6 +93,44 @@ class _Process:
             self._jobs.close()
 
 
+class _Spare:
+    """Keeps one idle worker for a while. Videos often come one at a time, and a new worker's HDR set-up takes 3 s."""
+
+    def __init__(self) -> None:
+        self._idle: deque[tuple[_Process, threading.Timer]] = deque()
+        atexit.register(self._dismiss)
+
+    def keep(self, process: _Process) -> None:
+        self._dismiss()
+        timer = threading.Timer(_SPARE_SECONDS, self._dismiss)
+        timer.daemon = True
+        self._idle.append((process, timer))
+        timer.start()
+
+    def take(self) -> _Process:
+        """Or a new one, if there is none or it has other limits."""
+        if process := self._pop():
+            if process.alive and process.environment == _environment():
+                return process
+            process.close()
+        return _Process()
+
+    def _pop(self) -> _Process | None:
+        try:
+            process, timer = self._idle.popleft()
+        except IndexError:
+            return None
+        timer.cancel()
+        return process
+
+    def _dismiss(self) -> None:
+        while process := self._pop():
+            process.close()
+
+
+_spare = _Spare()
+
+
 class _Pool:
     """A thread a worker hands out jobs and collects events, so decoding goes on while the caller computes."""
 
@@ -94,7 +138,7 @@ class _Pool:
         self.events: queue.Queue[tuple[Job, Event] | Exception] = queue.Queue(maxsize=4 * workers)
         self._jobs = deque(jobs)
         self._stopping = False
-        self._processes = [_Process() for _ in range(workers)]
+        self._processes = [_spare.take() for _ in range(workers)]
         self._threads = [threading.Thread(target=self._tend, args=[n], daemon=True) for n in range(workers)]
         for thread in self._threads:
             thread.start()
@@ -114,6 +158,13 @@ class _Pool:
         with suppress(IndexError):
             return None if self._stopping else self._jobs.popleft()
         return None
+
+    def finish(self) -> None:
+        """Once every job has ended."""
+        for thread in self._threads:
+            thread.join()
+        if self._processes:
+            _spare.keep(self._processes.pop())
 
     def close(self) -> None:
         self._stopping = True
@@ -137,5 +188,6 @@ def run_jobs(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Event], 
                 raise item
             remaining -= not isinstance(item[1], Chunk)
             yield item
+        pool.finish()
     finally:
         pool.close()

@@ -16,7 +16,7 @@ Beat = Callable[[], None]  # called often during long work, to show that the dec
 
 @dataclass(frozen=True)
 class Frame:
-    time: float  # the sampling instant, in seconds from the first frame
+    time: float  # the sampling instant, in seconds on a player's clock
     rgb: np.ndarray  # (height, width, 3) uint8: upright, with square pixels
 
 
@@ -26,10 +26,14 @@ class Sampled(NamedTuple):
     seconds: float  # the video's length
 
 
-def thinned(total: int, most: int | None) -> list[int]:
-    """0 to total - 1; under a cap, the middles of that many equal parts."""
+def thin(total: int, most: int | None, phase: float = 0.5) -> np.ndarray:
+    """At most `most` evenly spaced frame numbers. `phase` in [0, 1) is where each falls within its stride."""
     kept = min(total, most or total)
-    return [(2 * i + 1) * total // (2 * kept) for i in range(kept)]
+    return (
+        np.minimum(((np.arange(kept) + phase) * total / kept).astype(int), total - 1)
+        if kept < total
+        else np.arange(total)
+    )
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def instants(duration: Fraction, sampling: Sampling) -> list[Fraction]:
     if isinstance(sampling, Merged):
         return sorted({time for fps in (sampling.fps, *sampling.rates) for time in instants(duration, Sampling(fps))})
     fps = Fraction(sampling.fps).limit_denominator(100_000)
-    return [number / fps for number in thinned(max(1, math.ceil(duration * fps)), sampling.max_frames)]
+    return [number / fps for number in thin(max(1, math.ceil(duration * fps)), sampling.max_frames).tolist()]
 
 
 def on_screen(frames: Iterable[tuple[Fraction, T]], times: Iterable[Fraction]) -> Iterator[tuple[Fraction, T]]:

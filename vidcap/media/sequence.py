@@ -8,7 +8,7 @@ from pathlib import Path
 from vidcap.configs.recipe import Sampling
 from vidcap.errors import VideoError
 from vidcap.media.images import Header, read_header, read_image
-from vidcap.media.sampling import Frame, Sampled, thinned
+from vidcap.media.sampling import Frame, Sampled, thin
 
 _NUMBERED = re.compile(r"(.*?)(\d+)\.(?:png|jpe?g|bmp|webp|tiff?)", re.IGNORECASE)
 # Photos that were shared have often lost their EXIF data, and kept these names.
@@ -54,5 +54,5 @@ def read(folder: Path, sampling: Sampling) -> Sampled:
     images = numbered_images(folder.iterdir())
     if not images:
         raise VideoError("this folder holds no series of numbered images.")
-    frames = (Frame(n / sampling.fps, read_image(images[n])) for n in thinned(len(images), sampling.max_frames))
+    frames = (Frame(n / sampling.fps, read_image(images[n])) for n in thin(len(images), sampling.max_frames).tolist())
     return Sampled("images", frames, len(images) / sampling.fps)

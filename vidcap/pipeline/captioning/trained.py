@@ -8,12 +8,12 @@ import numpy as np
 from vidcap.configs.recipe import Preprocessing
 from vidcap.console import progress
 from vidcap.data.examples import Example, fuse
-from vidcap.data.frames import thin
 from vidcap.data.store import Features
 from vidcap.devices import captioner_device, if_out_of_memory
 from vidcap.errors import VidcapError
 from vidcap.extractors.batching import embed_frames
 from vidcap.files import key_of
+from vidcap.media.sampling import thin
 from vidcap.pipeline.captioning.describer import FORMAT, Describer, Said, beam_width
 from vidcap.pipeline.captioning.footage import Footage
 from vidcap.pipeline.captioning.predictor import Predictor

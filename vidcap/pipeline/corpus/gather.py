@@ -27,6 +27,7 @@ from vidcap.workspace.inventory import usable_inventory
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
+_NEAR = 0.5  # seconds outside a segment, within which a frame may stand for it
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
     corrected = usable_corrections(stores, workdir)
     if captions:
         sheets = read_sheets(captions, options, workdir)
-    elif stores[0].recipe.imported:
+    elif inventory.imported:
         sheets = find_sheets({Path.cwd()}, set(), index, options)
     else:
         places = {(inventory.roots[clip.path], Path(clip.path).parent) for clip in clips}
@@ -77,7 +78,7 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> 
 
     _mark_model_output(sheets, catalogue)
     joined = _join(sheets, index)
-    examples = _within_videos(list(joined), stores[0])
+    examples = _sampled(_within_videos(list(joined), stores[0]), stores[0].recipe)
     if not examples and not corrected:
         raise VidcapError(
             f"{some(files)}: it captions none of the extracted clips, which are {some([c.id for c in clips])}."
@@ -194,3 +195,20 @@ def _within_videos(examples: list[Example], store: FeatureStore) -> list[Example
             some(sorted(outside)),
         )
     return [example for example in examples if example.id not in outside]
+
+
+def _sampled(examples: list[Example], recipe: Recipe) -> list[Example]:
+    """Drop segments that a low rate leaves no frame in or near."""
+
+    def has_frames(example: Example) -> bool:
+        if example.start is None or example.end is None or recipe.imported:
+            return True
+        return math.ceil((example.start - _NEAR) * recipe.sampling.fps) <= (example.end + _NEAR) * recipe.sampling.fps
+
+    if bare := [example.id for example in examples if not has_frames(example)]:
+        log.warning(
+            "Left out %s between two frames: %s. Extract with a higher `--fps`.",
+            count(len(bare), "segment"),
+            some(bare),
+        )
+    return list(filter(has_frames, examples))
