@@ -14,6 +14,7 @@ import vidcap
 from tests.support import BACKBONE, TINY_BACKBONE, private_copy
 from vidcap.cli import main
 from vidcap.configs.prompting import DEFAULT_VLM
+from vidcap.files import locked
 from vidcap.media.pyav.write import write_video
 from vidcap.media.synthetic import FPS, scenes
 
@@ -52,16 +53,23 @@ def cli():
 
 @pytest.fixture(scope="session")
 def _trained_once(tmp_path_factory):
-    root = tmp_path_factory.mktemp("project")
-    truth = {}
-    for number, scene in enumerate(islice(scenes(), 6)):
-        write_video(root / "videos" / f"clip{number}.mp4", scene.frames(), FPS)
-        truth[f"clip{number}"] = scene.caption
-    rows = [f"{name}.mp4,{caption}" for name, caption in truth.items()]
+    """By whichever of pytest's processes needs it first."""
+    own = tmp_path_factory.getbasetemp()
+    root = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "project"
+    clips = {f"clip{number}": scene for number, scene in enumerate(islice(scenes(), 6))}
+    with locked(root):
+        if not (root / "work/runs/sibnet/best.safetensors").exists():
+            _train(root, clips)
+    return root, {name: scene.caption for name, scene in clips.items()}
+
+
+def _train(root, clips):
+    for name, scene in clips.items():
+        write_video(root / "videos" / f"{name}.mp4", scene.frames(), FPS)
+    rows = [f"{name}.mp4,{scene.caption}" for name, scene in clips.items()]
     (root / "videos" / "captions.csv").write_text("\n".join(["video,caption", *rows]))
     vidcap.extract(root / "videos", backbone=BACKBONE, workdir=root / "work")
     vidcap.train(workdir=root / "work")
-    return root, truth
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import timm
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from packaging.version import Version
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from transformers import AutoImageProcessor, AutoModel
@@ -43,6 +44,8 @@ def frames():
     st.sampled_from(["bilinear", "bicubic"]),
 )
 def test_fit_equals_timms_transform(height, width, size, crop_pct, crop_mode, interpolation):
+    if Version(timm.__version__) < Version("1.0.31"):  # which ignored the interpolation for an oblong centre crop
+        assume(size[0] == size[1] or crop_mode != "center" or interpolation == "bilinear")
     rgb = np.random.default_rng(height).integers(0, 256, (height, width, 3), np.uint8)
     how = {
         "crop_pct": crop_pct,

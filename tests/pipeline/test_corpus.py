@@ -98,7 +98,7 @@ def test_a_copy_follows_its_videos_split_and_a_leak_is_named(caplog):
 def test_each_caption_is_known_as_a_models_or_not(work):
     Path("mine.csv").write_text("video,caption,model_labelled_by\nclip0,a dog,\nCLIP0,a cat,x/y\nclip1,a cow,")
     Path("said.txt").write_text("clip1 a fox")
-    Catalogue(Workdir(work)).add_written(file_digest(Path("said.txt")), "x/z")
+    Catalogue(Workdir(work)).add_written([file_digest(Path("said.txt"))], "x/z")
     found = corpus("mine.csv", "said.txt")
     assert (found.labelled_by, found.model_captions) == (("x/y", "x/z"), {"clip0": ("a cat",), "clip1": ("a fox",)})
 

@@ -30,12 +30,13 @@ def test_files_are_scored_and_the_missing_meteor_is_explained(cli, work):
     assert json.loads(result.stdout) == pytest.approx(perfect | rest)
     assert "METEOR needs Java" in result.stderr
     assert [row["cider"] for row in csv.DictReader(Path("each.csv").read_text().splitlines())] == ["1000.0"] * 2
-    assert not work.exists()
+    assert [path.name for path in work.glob("[!.]*")] == ["catalogue.sqlite"]  # which knows that each.csv is ours
 
 
-def test_an_empty_prediction_counts_against_the_score(cli):
+def test_an_empty_prediction_counts_against_the_score(cli, work):
     scores = json.loads(cli(*predict(("a", ""), ("b", "a cat sleeps on a bed")), "--json").stdout)
     assert (scores["clips"], scores["rouge_l"]) == (2, 50)
+    assert not work.exists()
 
 
 def test_mismatches_are_never_silent(cli):

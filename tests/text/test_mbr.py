@@ -26,4 +26,6 @@ def test_a_sample_does_not_vote_for_itself():
 @given(sentences, st.lists(sentences, max_size=5))
 def test_the_choice_is_a_candidate_and_a_sure_model_keeps_its_sentence(favourite, samples):
     assert mbr_choice(favourite, samples, RARITY) in [favourite, *samples]
-    assert mbr_choice(favourite, [favourite] * 20 + samples, RARITY) == favourite
+    # Only against other words: a longer sentence that contains the favourite can rightly agree more.
+    others = [tuple(word + 6 for word in sample) for sample in samples]
+    assert mbr_choice(favourite, [favourite] * 20 + others, RARITY * 2) == favourite

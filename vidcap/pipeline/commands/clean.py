@@ -32,7 +32,7 @@ def find_stale(workdir: Workdir) -> dict[str, list[Path]]:
     if not workdir.catalogue.exists():
         return {}
     imports = {digest for store in stores for digest in catalogue.imports(store.key).values()}
-    if not paths and not imports:
+    if not paths and not imports and any(cache.entries(workdir) for cache in CACHES):
         raise VidcapError(
             f"{workdir.catalogue}: it lists no videos, so every entry would look stale. Run `vidcap extract` first."
         )

@@ -5,7 +5,7 @@ import inspect
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -120,7 +120,7 @@ class Trainer:
         weight = ranks.size * len(batch.captions) / share.total  # ranks are averaged, and their shares may differ
         self._optimizer.zero_grad()
         try:
-            with torch.autocast(ranks.device.type, torch.bfloat16, enabled=self._bfloat16):
+            with torch.autocast(ranks.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
                 total, figures = objective(batch)
             (weight * total).backward()
         except TorchDynamoException as error:
