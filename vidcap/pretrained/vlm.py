@@ -49,6 +49,7 @@ class Vlm:
             with torch.random.fork_rng([self._model.device] if self._model.device.type == "cuda" else []):
                 torch.manual_seed(0)
                 options["use_cache"] = True  # some models' files turn it off
+                options["pad_token_id"] = self._processor.tokenizer.pad_token_id  # SmolVLM2's config has a wrong one
                 said = self._model.generate(
                     **inputs, **options, max_new_tokens=how.tokens, stopping_criteria=self._enough(start, how)
                 )[:, start:]
