@@ -12,6 +12,7 @@ from hypothesis import settings
 
 import vidcap
 from tests.support import BACKBONE, TINY_BACKBONE, private_copy
+from tests.support.chat_server import ChatServer
 from vidcap.cli import main
 from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.files import locked
@@ -78,6 +79,14 @@ def project(_trained_once, tmp_path):
     root, truth = _trained_once
     private_copy(root, tmp_path)
     return truth
+
+
+@pytest.fixture
+def chat_server(monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with ChatServer() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

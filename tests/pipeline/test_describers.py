@@ -1,7 +1,9 @@
 """The contract that every describer keeps. A new kind joins by adding itself to `describer`."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from tests.support import AWKWARD, joined, noise_video
 from vidcap.configs.recipe import Preprocessing, Sampling
 from vidcap.data.frames import span
+from vidcap.errors import UsageError
 from vidcap.media.identity import digest_of
 from vidcap.media.pyav.write import write_video
 from vidcap.pipeline.captioning.descriptions import Descriptions, Line
@@ -21,9 +24,10 @@ from vidcap.workspace.catalogue import Clip, Entry
 from vidcap.workspace.workdir import Workdir
 
 
-@pytest.fixture(params=["checkpoint", "vlm"])
-def describer(request, project):
-    choice = choose(request.getfixturevalue("babbler") if request.param == "vlm" else "sibnet", Workdir.at(None))
+@pytest.fixture(params=["checkpoint", "vlm", "remote"])
+def describer(request, project, chat_server):
+    model = request.getfixturevalue("babbler") if request.param == "vlm" else "sibnet"
+    choice = choose(model, Workdir.at(None), server=chat_server.url if request.param == "remote" else None)
     assert choice.kind == request.param
     return choice.describer
 
@@ -50,7 +54,7 @@ def test_each_good_clip_gets_its_own_caption_in_any_company_and_none_is_stored(d
 
 def test_a_span_gets_one_caption_whether_it_is_named_or_cut(describer):
     film = clip(joined(Path("film.mp4"), ["videos/clip0.mp4", "videos/clip2.mp4"]))
-    cues = list(describe_segments(describer, film, 2.0, 1, Workdir.at(None)))
+    cues = list(describe_segments(describer, film, 2.0, partial(describer.describe_footage, beam=1), Workdir.at(None)))
     assert [(cue.start, cue.end) for cue in cues] == [(0, 2), (2, 4)]
     spans = [replace(film.example, start=cue.start, end=cue.end) for cue in cues]
     assert captions(describer, spans) == {example: cue.caption for example, cue in zip(spans, cues, strict=True)}
@@ -61,7 +65,9 @@ def test_a_span_gets_one_caption_whether_it_is_named_or_cut(describer):
 def test_captions_are_cached_by_its_keys_and_corrections_never_reach_the_cache(describer, monkeypatch):
     workdir, video = Workdir.at(None), clip("videos/clip1.mp4")
     descriptions = Descriptions(describer, workdir, 1)
-    assert describer.settings(1) == describer.settings(1) != describer.settings(2)
+    assert describer.settings(1) == describer.settings(1)
+    with suppress(UsageError):  # a describer may refuse a beam, but not ignore it
+        assert describer.settings(1) != describer.settings(2)
     assert list(descriptions.headlines([Entry(video, None)])) == [None]
     own = descriptions.caption(video)
     monkeypatch.setattr(describer, "describe", None)

@@ -41,7 +41,7 @@ def test_frames():
 def test_a_vlms_captions(monkeypatch):
     monkeypatch.setattr(vlm, "weight_files", lambda name: [Path("c" * 40, "model.safetensors")])
     usual, steered = (
-        vlm.VlmDescriber("a/b", how, "cpu", None) for how in (Prompting(), Prompting("detailed", "Who?", 4))
+        vlm.LocalDescriber("a/b", how, "cpu", None) for how in (Prompting(), Prompting("detailed", "Who?", 4))
     )
     assert (usual.weights, usual.settings(None)) == ("pretrained-ab2b66440eed598b", "40d469b73dfa5000")
     assert steered.settings(2) == "7d25b7dda08db542"

@@ -32,6 +32,7 @@ _SUBTITLES = ("srt", "vtt")
     "--format", "kind", type=click.Choice(list(_SUFFIXES)), help="[default: by the output's extension, or text]"
 )
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write to a file, not to stdout.")
+@click.option("--prefix", default="", metavar="TEXT", help="Put this before each caption.")
 @click.option("--sidecar", is_flag=True, help="Write clip.txt, or the format's own file, beside each video.")
 @click.option("--overwrite", is_flag=True, help="Replace sidecars that exist.")
 @options.ray
@@ -139,6 +140,7 @@ def _write_sidecars(
 @click.option("-o", "--output", type=Path, metavar="FILE", help="[default: model-labelled.csv beside the videos]")
 @click.option("--per-clip", default=5, show_default=True, metavar="N", help="Captions to draw for each clip.")
 @click.option("--model", default=DEFAULT_VLM, show_default=True, metavar="HUB_ID|FOLDER")
+@options.server
 @options.prompting
 @options.device
 def label(**arguments: Any) -> None:

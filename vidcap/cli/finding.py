@@ -16,6 +16,7 @@ from vidcap.errors import VidcapError
 @click.option("--top", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="How many results.")
 @click.option("--format", "kind", type=click.Choice(["text", "jsonl", "csv"]), default="text", show_default=True)
 @options.model
+@options.server
 @options.device
 def search(kind: str, **arguments: Any) -> None:
     """Find clips and segments by what they show.

@@ -43,6 +43,7 @@ model = click.option(
     metavar="RUN|FILE|HUB_ID",
     help="A run, a checkpoint, or a pretrained model's hub id or folder.  [default: the latest run's best]",
 )
+server = click.option("--server", metavar="URL", help="An OpenAI-compatible API that has the model named by --model.")
 beam = click.option(
     "--beam",
     type=click.IntRange(1, 1000),
@@ -58,7 +59,7 @@ prompting = _together(
     click.option("--prompt", metavar="TEXT", help="What to ask a pretrained model."),
     click.option("--frames", type=int, metavar="N", help="How many frames a pretrained model sees.  [default: 1]"),
 )
-loading = _together(model, prompting, weights, fast, device)
+loading = _together(model, server, prompting, weights, fast, device)
 decoding = _together(
     click.option("--fps", type=float, default=DEFAULT_FPS, show_default=True, help="Frames sampled each second."),
     click.option("--max-frames", type=int, metavar="N", help="Thin a longer clip evenly to N frames."),

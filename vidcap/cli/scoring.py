@@ -12,6 +12,8 @@ from vidcap.cli.output import check_output, emit, say, score_lines, write_per_cl
 
 @click.command()
 @options.model
+@options.server
+@options.prompting
 @options.split
 @click.option("--predictions", type=Path, metavar="FILE", help="Score this file in place of a model.")
 @click.option("--references", type=Path, multiple=True, metavar="FILE", help="The true captions. Repeatable.")

@@ -37,6 +37,7 @@ class JointSpace(Protocol):
 class Describer(ABC):
     name: str  # for people
     reads_video = True  # or else only files of the imported features that it was trained on
+    costly = False  # in time or money, so that even a segment of an unfinished video is worth caching
     rates: tuple[float, ...] = ()  # footage has frames at these rates too, beside the default one
     data = DataConfig()  # how clips that are given no split are dealt for it
     joint_space: JointSpace | None = None

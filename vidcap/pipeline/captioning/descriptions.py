@@ -1,16 +1,20 @@
 """A video's descriptions: what a model says of it, cached, and what stands once the user's corrections are applied."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+from vidcap.configs.recipe import DEFAULT_FPS
 from vidcap.configs.segments import Segments
 from vidcap.data.examples import Example
 from vidcap.errors import VideoError
 from vidcap.pipeline.captioning.cache import CaptionCache
 from vidcap.pipeline.captioning.describer import Describer, Said
+from vidcap.pipeline.captioning.footage import Footage
 from vidcap.pipeline.captioning.segments import Cue, describe_segments
+from vidcap.pipeline.decoding import announce
 from vidcap.workspace.catalogue import Clip, Entry
 from vidcap.workspace.feedback import Correction, Place, corrections
 from vidcap.workspace.workdir import Workdir
@@ -45,10 +49,15 @@ class Descriptions:
     def said(self, examples: list[Example]) -> tuple[dict[Example, Said], dict[Path, str]]:
         """The captions, in the order given, and the cause for each video that got none."""
         said, failed = {example: self._cache.said(example) for example in examples}, dict[Path, str]()
-        if todo := [example for example, known in said.items() if known is None]:
-            for example, new in self.describer.describe(todo, self.beam, failed):
-                self._cache.add_said(example, new)
-                said[example] = new
+        copies = defaultdict(list)  # files with equal content are described once
+        for example in (example for example, known in said.items() if known is None):
+            copies[example.digest, example.start, example.end].append(example)
+        todo = {first: others for first, *others in copies.values()}
+        for first, new in self.describer.describe(list(todo), self.beam, failed) if todo else ():
+            self._cache.add_said(first, new)
+            said |= dict.fromkeys([first, *todo.pop(first)], new)
+        for first, others in todo.items():
+            failed |= announce({Path(example.path): failed[Path(first.path)] for example in others})
         return {example: each for example, each in said.items() if each}, failed
 
     def caption(self, clip: Clip) -> str:
@@ -64,10 +73,20 @@ class Descriptions:
             yield from known
             return
         found = []
-        for cue in describe_segments(self.describer, clip, how, self.beam, self.workdir):
+        for cue in describe_segments(self.describer, clip, how, partial(self._say, clip), self.workdir):
             found.append(cue)
             yield cue
         self._cache.add_cues(clip.digest, how, found)
+
+    def _say(self, clip: Clip, footage: Footage) -> str:
+        if not self.describer.costly:
+            return self.describer.describe_footage(footage, self.beam)
+        segment = replace(clip.example, start=float(footage.times[0]), end=float(footage.times[-1] + 1 / DEFAULT_FPS))
+        if (said := self._cache.said(segment)) is None:
+            said = Said(self.describer.describe_footage(footage, self.beam))
+            if said.caption:
+                self._cache.add_said(segment, said)
+        return said.caption
 
     # With corrections.
 

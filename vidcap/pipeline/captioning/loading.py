@@ -1,6 +1,7 @@
 """From `--model` and its options to a loaded model. Every command that captions comes here."""
 
 import logging
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from vidcap.workspace.runs import find_checkpoint, latest_run
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
-Kind = Literal["checkpoint", "vlm"]
+Kind = Literal["checkpoint", "vlm", "remote"]
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,13 @@ class Choice:
     """Plain values, so that it can be sent to another machine."""
 
     kind: Kind
-    source: str  # a checkpoint's path, or a VLM's hub id or folder
+    source: str  # a checkpoint's path, a VLM's hub id or folder, or a name that the server knows
     workdir: Workdir
     device: str = "auto"
     weights: Path | None = None
     fast: bool = False
     prompting: Prompting | None = None
+    server: str = ""
 
     def __post_init__(self) -> None:
         if self.kind == "checkpoint" and self.prompting:
@@ -36,16 +38,20 @@ class Choice:
                 f"{self.source}: `--style`, `--prompt` and `--frames` steer a pretrained model, and this one was "
                 f"trained here. Add `--model {DEFAULT_VLM}`."
             )
-        if self.kind == "vlm" and (self.weights or self.fast):
+        if self.kind != "checkpoint" and (self.weights or self.fast):
             raise UsageError(f"{self.source}: `--weights` and `--fast` are for a trained model's backbone.")
 
     @cached_property
     def describer(self) -> Describer:
         # Imported late: each kind's libraries take seconds.
-        if self.kind == "vlm":
-            from vidcap.pipeline.captioning.vlm import VlmDescriber
+        if self.kind == "remote":
+            from vidcap.pipeline.captioning.remote import RemoteDescriber
 
-            describer = VlmDescriber(self.source, self.prompting or Prompting(), self.device, self.workdir)
+            return RemoteDescriber(self.source, self.server, self.prompting or Prompting(), self.workdir)
+        if self.kind == "vlm":
+            from vidcap.pipeline.captioning.vlm import LocalDescriber
+
+            describer = LocalDescriber(self.source, self.prompting or Prompting(), self.device, self.workdir)
             describer.introduce()
             return describer
         from vidcap.pipeline.captioning.trained import TrainedDescriber
@@ -61,6 +67,7 @@ def choose(
     weights: PathLike | None = None,
     fast: bool = False,
     *,
+    server: str | None = None,
     vlm_only: bool = False,
     **steering: Any,
 ) -> Choice:
@@ -68,19 +75,31 @@ def choose(
 
     `steering` is a Prompting's fields, with None for any that was not asked for.
     """
+    asked = {field: value for field, value in steering.items() if value is not None}
+    file = None if weights is None else Path(weights).absolute()
+    kind, source = _find(model, server, workdir, vlm_only)
+    return Choice(
+        kind, source, workdir, device, file, fast, Prompting(**asked) if asked else None, (server or "").rstrip("/")
+    )
+
+
+def _find(model: PathLike | None, server: str | None, workdir: Workdir, vlm_only: bool) -> tuple[Kind, str]:
+    if server is not None:
+        if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[^\s?#]*)?", server, re.ASCII):
+            raise UsageError(  # without repeating it, as it may hold a password
+                "`--server` takes a base address, such as http://127.0.0.1:11434/v1. A key goes in OPENAI_API_KEY."
+            )
+        if not model:
+            raise UsageError("`--server` needs `--model NAME`, where NAME is a model that the server has.")
+        return "remote", str(model)
     if model is None and latest_run(workdir) is None:
         log.info("%s holds no trained model.", workdir.root)
-        name: str | None = DEFAULT_VLM
-    else:
-        name = _vlm_named(model) if model else None
-    if vlm_only and name is None:
+        return "vlm", DEFAULT_VLM
+    if model and (name := _vlm_named(model)):
+        return "vlm", name
+    if vlm_only:
         raise UsageError(f"'{model}' is neither a hub id nor a pretrained model's folder.")
-    source = name or str(find_checkpoint(model, workdir).absolute())
-    file = None if weights is None else Path(weights).absolute()
-    asked = {field: value for field, value in steering.items() if value is not None}
-    return Choice(
-        "vlm" if name else "checkpoint", source, workdir, device, file, fast, Prompting(**asked) if asked else None
-    )
+    return "checkpoint", str(find_checkpoint(model, workdir).absolute())
 
 
 def _vlm_named(model: PathLike) -> str | None:

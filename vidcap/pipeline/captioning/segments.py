@@ -1,7 +1,7 @@
 """Timed descriptions: decode a video once, cut it into segments, and caption each as it closes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -37,14 +37,14 @@ class Cue:
 
 
 def describe_segments(
-    describer: Describer, clip: Clip, how: Segments, beam: int | None, workdir: Workdir
+    describer: Describer, clip: Clip, how: Segments, say: Callable[[Footage], str], workdir: Workdir
 ) -> Iterator[Cue]:
     """Cues that cover the whole video, each as soon as it closes. Neighbours with equal captions are one cue."""
     cue: Cue | None = None
     with closing(Segmenter(clip, describer.forms, describer.rates, how, workdir)) as segmenter:
         for segment in segmenter.segments:
             footage = Footage(np.array([each.time for each in segment]), [each.frame for each in segment])
-            caption, start = describer.describe_footage(footage, beam), round(segment[0].time, 3)
+            caption, start = say(footage), round(segment[0].time, 3)
             if cue and caption in ("", cue.caption):
                 continue
             if cue:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from vidcap.configs.recipe import recipe_differences
 from vidcap.configs.segments import Segments, parse_segments
@@ -39,8 +39,9 @@ class Captioned:
 class Model:
     """What `vidcap.load` returns."""
 
-    def __init__(self, choice: Choice) -> None:
+    def __init__(self, choice: Choice, prefix: str = "") -> None:
         self._choice, self._describer = choice, choice.describer
+        self._prefix = prefix if not prefix or prefix[-1].isspace() else f"{prefix} "
         self.name = self._describer.name
 
     def caption(self, path: PathLike, *, beam: int | None = None) -> str:
@@ -73,8 +74,13 @@ class Model:
         ray: str | None = None,
     ) -> Iterator[Caption]:
         """As `caption_all`, but yields each segment's caption when it is ready, and puts causes into `failed`."""
+        for row in self._rows(as_paths(paths), failed, beam, parse_segments(segments), ray):
+            yield replace(row, caption=self._prefix + row.caption)
+
+    def _rows(
+        self, given: list[Path], failed: dict[Path, str], beam: int | None, how: Segments | None, ray: str | None
+    ) -> Iterator[Caption]:
         describer, workdir = self._describer, self._choice.workdir
-        given, how = as_paths(paths), parse_segments(segments)
         arrays = [path for path in given if not describer.reads_video or is_feature_file(path)]
         if arrays and self._choice.kind == "checkpoint":
             if (how or ray) and arrays == given:
@@ -95,11 +101,13 @@ class Model:
 def load(
     model: PathLike | None = None,
     *,
+    server: str | None = None,
     weights: PathLike | None = None,
     fast: bool = False,
     style: str | None = None,
     prompt: str | None = None,
     frames: int | None = None,
+    prefix: str = "",
     device: str = "auto",
     workdir: PathLike | None = None,
 ) -> Model:
@@ -108,8 +116,11 @@ def load(
     The default is the latest run's best checkpoint, or if there is none, a small pretrained model.
     For a trained model, `weights` is the backbone's local file, if that has moved, and `fast` is as in `extract`.
     A pretrained one is steered by `style` ("short" or "detailed") and `prompt`, and is shown `frames` frames.
+    With `server`, the base address of an OpenAI-compatible API, `model` names one that it has. `prefix` goes before
+    each caption.
     """
-    return Model(choose(model, Workdir.at(workdir), device, weights, fast, style=style, prompt=prompt, frames=frames))
+    steering: dict[str, Any] = {"style": style, "prompt": prompt, "frames": frames}
+    return Model(choose(model, Workdir.at(workdir), device, weights, fast, server=server, **steering), prefix)
 
 
 def spanning_video(row: Caption, workdir: Workdir) -> Caption:

@@ -54,6 +54,10 @@ def evaluate(
     references: Paths = (),
     beam: int | None = None,
     fast: bool = False,
+    server: str | None = None,
+    style: str | None = None,
+    prompt: str | None = None,
+    frames: int | None = None,
     device: str = "auto",
     video_column: str | None = None,
     caption_column: str | None = None,
@@ -69,10 +73,11 @@ def evaluate(
     options = ReadOptions(video_column, caption_column, language, encoding)
     split = _known_split(split)
     if predictions is None:
-        choice = choose(model or find_checkpoint(None, folder), folder, device, fast=fast)  # no VLM by default
+        named = model if model or server else find_checkpoint(None, folder)  # no VLM by default
+        choice = choose(named, folder, device, fast=fast, server=server, style=style, prompt=prompt, frames=frames)
         return _evaluate_model(choice, split, files, options, beam)
-    if model is not None or beam is not None or not files:
-        raise UsageError("`--predictions` needs `--references`, and takes neither `--model` nor `--beam`.")
+    if any(each is not None for each in (model, beam, server, style, prompt, frames)) or not files:
+        raise UsageError("`--predictions` needs `--references`, and takes no model, nor options for one.")
     said = read_sheets([Path(predictions)], ReadOptions(predictions=True), folder)
     sheets = read_sheets(files, options, folder)
     report_notes(said + sheets)
@@ -91,7 +96,7 @@ def _evaluate_model(
 ) -> Evaluation:
     describer, workdir, path = choice.describer, choice.workdir, Path(choice.source)
     run = Run(path.parent)
-    own = run.examples() if run.exists else None
+    own = run.examples() if choice.kind == "checkpoint" and run.exists else None
     if own is not None and not files:
         examples = own
         if models := run.record().labelled_by:

@@ -39,6 +39,7 @@ def label(
     output: PathLike | None = None,
     per_clip: int = 5,
     model: PathLike = DEFAULT_VLM,
+    server: str | None = None,
     style: str | None = None,
     prompt: str | None = None,
     frames: int | None = None,
@@ -50,7 +51,7 @@ def label(
     Rows are only ever added, for videos that have none, so corrections stay and an interrupted run goes on.
     """
     folder = Workdir.at(workdir)
-    choice = choose(model, folder, device, vlm_only=True, style=style, prompt=prompt, frames=frames)
+    choice = choose(model, folder, device, server=server, vlm_only=True, style=style, prompt=prompt, frames=frames)
     if not 1 <= per_clip <= 100:
         raise UsageError(f"per-clip must be between 1 and 100, not {per_clip}.")
     videos, unfound = find_videos(as_paths(paths), folder.root)

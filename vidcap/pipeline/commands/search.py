@@ -121,7 +121,13 @@ class Searcher:
 
 
 def search(
-    query: str, *, top: int = 10, model: PathLike | None = None, device: str = "auto", workdir: PathLike | None = None
+    query: str,
+    *,
+    top: int = 10,
+    model: PathLike | None = None,
+    server: str | None = None,
+    device: str = "auto",
+    workdir: PathLike | None = None,
 ) -> list[Hit]:
     """The best matches among the videos given to `extract` or `caption`, best first. New videos are indexed first.
 
@@ -132,6 +138,6 @@ def search(
         raise UsageError("Give some words to search for.")
     if not (videos := Catalogue(folder).library()):
         raise VidcapError(f"{folder.root} knows no videos. Run `vidcap caption VIDEOS` first.")
-    searcher = Searcher(Descriptions(choose(model, folder, device).describer, folder))
+    searcher = Searcher(Descriptions(choose(model, folder, device, server=server).describer, folder))
     searcher.refresh(videos)
     return searcher.query(query, top)

@@ -1,0 +1,217 @@
+"""`--server`: against a real server, and against a mock for what real ones do wrong."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from huggingface_hub import snapshot_download
+
+import vidcap
+from tests.support import VIDCAP, noise_video
+from tests.support.chat_server import completion, refusal
+from tests.support.server import serving
+from vidcap.configs.prompting import DEFAULT_VLM
+from vidcap.media.pyav.write import write_video
+
+KEY = "sk-generated-for-this-test"
+
+
+@pytest.fixture
+def flags(chat_server):
+    return ["--server", chat_server.url, "--model", "some:model"]
+
+
+def videos(number, seconds=1):
+    return [noise_video(Path(f"videos/{n}.mp4"), n, seconds) for n in range(number)]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_real_server_says_what_it_sees(cli, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    y, x = np.mgrid[:240, :320]
+    ball = np.where((np.hypot(x - 160, y - 120) < 70)[..., None], [230, 20, 20], [255, 255, 255]).astype(np.uint8)
+    write_video(Path("ball.mp4"), [ball] * 3, 3)
+    # Its files, but with a frame as one tile and not thirteen.
+    folder = shutil.copytree(
+        snapshot_download(DEFAULT_VLM, ignore_patterns="onnx/*"), "model", copy_function=os.symlink
+    )
+    settings = Path(folder, "preprocessor_config.json")
+    text = settings.read_text().replace('"do_image_splitting": true', '"do_image_splitting": false')
+    settings.unlink()
+    settings.write_text(text)
+    port = free_port()
+    command = [Path(sys.executable).with_name("transformers"), "serve", folder, "--host=127.0.0.1", f"--port={port}"]
+
+    def is_up():
+        try:
+            return httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    with subprocess.Popen([*command, "--device=cpu"], env=os.environ | {"HF_HUB_OFFLINE": "1"}) as server:
+        try:
+            wait_for(is_up, server)
+            said = cli("caption", "ball.mp4", "--server", f"http://127.0.0.1:{port}/v1", "--model", folder).stdout
+        finally:
+            server.kill()
+    assert re.fullmatch(r"[^.\n]*\bred\b[^.\n]*\.\n", said)
+
+
+def test_requests_suit_every_server_and_nothing_is_asked_twice(chat_server, flags, cli, work, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    shutil.copy(videos(4)[0], "videos/copy.mp4")
+    together = threading.Barrier(4)  # broken unless four are in flight
+    chat_server.answer = lambda *_: together.wait(60) and None
+    said = dict(line.split("\t") for line in cli("caption", "videos", *flags, "--frames", 2).stdout.splitlines())
+    assert said["copy"] == said["0"] and set(said.values()) == {each["caption"] for each in chat_server.requests}
+    again = cli("caption", "videos/1.mp4", *flags, "--frames", 2, "--prefix", "TOK,")
+    assert again.stdout == f"TOK, {said['1']}\n" and len(chat_server.requests) == 4
+    request = chat_server.requests[0]
+    assert request.keys() == {"model", "messages", "max_tokens", "temperature", "key", "caption"}
+    assert [part["type"] for part in request["messages"][0]["content"]] == ["text", "image_url"] * 2 + ["text"]
+    assert (request["model"], request["key"]) == ("some:model", f"Bearer {KEY}")
+    assert not [path for path in work.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_options_that_a_server_refuses_are_left_out(chat_server, flags, cli):
+    def answer(number, request):
+        return next(
+            (refusal(400, f"'{name}' is unsupported") for name in ("max_tokens", "temperature") if name in request),
+            None,
+        )
+
+    chat_server.answer = answer
+    assert cli("caption", *videos(1), *flags).stdout == chat_server.requests[-1]["caption"] + "\n"
+    assert "max_completion_tokens" in chat_server.requests[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "caption"),
+    [
+        ("Let me look. It is brown.</think>\nA dog runs. It is fast.", "stop", "A dog runs."),
+        ("<think>Hmm.</think>**A dog runs**", "stop", "A dog runs"),
+        ("A dog runs on grass, while a", "length", "A dog runs on grass."),
+    ],
+)
+def test_only_the_answer_is_the_caption(text, finish, caption, chat_server):
+    chat_server.answer = lambda *_: completion(text, finish)
+    assert vidcap.load("m", server=chat_server.url).caption(*videos(1)) == caption
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (completion(None), "said nothing"),
+        (completion("<think>It is a dog. Or a", "length"), "said nothing"),
+        ((200, {"choices": []}), "not a chat completion"),
+        (refusal(400, "the image is unsafe"), "400 (the image is unsafe)"),
+        ("stall", "VIDCAP_SERVER_SECONDS"),
+    ],
+)
+def test_a_bad_answer_costs_one_clip(answer, cause, chat_server, flags, cli, monkeypatch):
+    monkeypatch.setenv("VIDCAP_SERVER_SECONDS", "0.5" if answer == "stall" else "60")
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.001)
+
+    def first_clip_only(number, request):
+        if request["caption"] == chat_server.requests[0]["caption"]:
+            return chat_server.closing.wait() and None if answer == "stall" else answer
+        return None
+
+    chat_server.answer = first_clip_only
+    result = cli("caption", *videos(3), *flags, status=1)
+    assert len(result.stdout.splitlines()) == 2 and result.stderr.count(cause) == 1
+    chat_server.answer, asked = lambda *_: None, len(chat_server.requests)
+    assert len(cli("caption", "videos", *flags).stdout.splitlines()) == 3 and len(chat_server.requests) == asked + 1
+
+
+def test_a_busy_server_is_asked_again(chat_server, flags, cli):
+    chat_server.answer = lambda number, _: refusal(429, "slow down") if number < 3 else None
+    assert cli("caption", *videos(1), *flags).stdout.startswith("Picture")
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"), [(401, "OPENAI_API_KEY"), (404, "/v1"), (429, "later"), (400, "in a row")]
+)
+def test_a_refusal_of_everything_stops_the_command_and_keeps_what_came(
+    status, remedy, chat_server, flags, cli, work, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    chat_server.answer = lambda number, request: refusal(status, f"no, {request['key']}") if number else None
+    errors = cli("caption", *videos(16, 0.3), *flags, status=1).stderr
+    assert errors.count("Error: ") == 1 and remedy in errors and "no, Bearer ***" in errors and KEY not in errors
+    assert len({request["caption"] for request in chat_server.requests}) < 16
+    assert len(list(work.glob("captions/*/*/*.json"))) == 1
+
+
+@pytest.mark.parametrize("cut", [[], ["--segments", "1"]], ids=["clips", "segments"])
+def test_after_a_kill_no_finished_caption_is_asked_for_again(cut, chat_server, flags, cli, work):
+    videos(1, 6) if cut else videos(6)
+    chat_server.answer = lambda number, _: number >= 3 and chat_server.closing.wait() and None
+    with subprocess.Popen([*VIDCAP, "caption", "videos", *flags, *cut]) as process:
+        try:
+            waiting = 4 if cut else 6
+            wait_for(
+                lambda: (len(chat_server.requests), len(list(work.glob("captions/*/*/*.json")))) == (waiting, 3),
+                process,
+            )
+        finally:
+            process.kill()
+    chat_server.answer = lambda *_: None
+    assert len(cli("caption", "videos", *flags, *cut).stdout.splitlines()) == 6
+    asked = [request["caption"] for request in chat_server.requests]
+    assert [asked.count(caption) for caption in asked[:3]] == [1, 1, 1]
+
+
+def test_it_works_wherever_a_model_does(chat_server, flags, cli, tiny_weights, work):
+    first, _ = videos(2)
+    cli("label", "videos", *flags, "--per-clip", 2)
+    assert sorted(request["temperature"] for request in chat_server.requests) == [0, 0, 0.7, 0.7]
+    assert Path("videos/model-labelled.csv").read_text().count(",some:model") == 2
+    vidcap.extract("videos", backbone=str(tiny_weights))
+    with serving(work, *flags) as client:
+        (line,) = client.post("api/captions", files={"file": first.read_bytes()}).json()["captions"]
+    assert line["caption"] in Path("videos/model-labelled.csv").read_text()
+    assert cli("search", line["caption"], *flags).stdout.count("Picture") == 2
+    if shutil.which("ffmpeg"):
+        assert "1 cue" in cli("render", first, "-o", "out.mp4", "--segments", 5, *flags).stdout
+
+
+def test_it_is_scored(chat_server, tiny_weights, without_java):
+    for video in videos(2):
+        video.with_suffix(".txt").write_text(vidcap.load("m", server=chat_server.url, frames=2).caption(video))
+    vidcap.extract("videos", backbone=str(tiny_weights))
+    assert vidcap.evaluate("m", server=chat_server.url, frames=2, references="videos").bleu1 == pytest.approx(100)
+
+
+def test_a_mistake_gets_one_message(flags, cli, monkeypatch):
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.001)
+    (video,) = videos(1)
+    assert "needs `--model NAME`" in cli("caption", video, *flags[:2], status=2).stderr
+    assert "cannot be sent" in cli("caption", video, *flags, "--beam", 3, status=2).stderr
+    for address in ("127.0.0.1:1/v1", "http://me:secret@127.0.0.1/v1", "http://127.0.0.1/v1?key=secret"):
+        errors = cli("caption", video, "--server", address, "--model", "m", status=2).stderr
+        assert "base address" in errors and "secret" not in errors
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        assert "no server answers" in cli("caption", video, "--server", address, "--model", "m", status=1).stderr
