@@ -77,7 +77,7 @@ class Database:
     def _transaction(self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
             address = f"{self.path.absolute().as_uri()}?mode=rw"
-            with closing(sqlite3.connect(address, _PATIENCE, uri=True)) as connection, connection:
+            with closing(sqlite3.connect(address, timeout=_PATIENCE, uri=True)) as connection, connection:
                 connection.execute("BEGIN")
                 ((version,),) = connection.execute("PRAGMA user_version")
                 if not version:
