@@ -4,6 +4,9 @@ from functools import lru_cache
 from pathlib import Path
 
 # None is all digits: LSMDC's ids end in milliseconds, such as 00.00.54.264.
+ANNOTATION_EXTENSIONS = frozenset(
+    {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet", ".srt", ".vtt", ".gt"}
+)
 VIDEO_EXTENSIONS = frozenset(
     """
     3g2 3gp 3gp2 3gpp 3gpp2 apng asf avi dif divx dv dvr-ms evo f4v flv gif h264 h265 hevc insv ismv ivf m1v m2p m2t

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from vidcap.data.names import has_video_extension
+from vidcap.data.names import ANNOTATION_EXTENSIONS, has_video_extension
 from vidcap.errors import count, some
 
 # Folders of previews, proxies, snapshots and deleted files. Each pattern matches the end of a path.
@@ -36,7 +36,6 @@ _SIGNATURES = {
     ".264": _START_CODE,  # a security camera's
     ".265": _START_CODE,
 }
-_CAPTIONS = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".parquet", ".srt", ".vtt"}  # alone, worth no message
 _MOST_KINDS = 20
 
 
@@ -62,7 +61,7 @@ def passed_over(root: Path, files: list[Path], skipped: list[Path], albums: list
     kinds = Counter(file.suffix.lower() or "with no extension" for file in files)
     kinds += Counter(hidden=len(skipped) - len(folders))
     lines = []
-    if kinds.keys() - _CAPTIONS:
+    if kinds.keys() - ANNOTATION_EXTENSIONS:  # captions files alone are worth no message
         listed = some([f"{number:,} {kind}" for kind, number in kinds.most_common()], _MOST_KINDS)
         lines.append(f"Passed over {count(kinds.total(), 'file')} in {root}: {listed}. Name one to read it as a video.")
     if folders:

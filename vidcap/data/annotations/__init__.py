@@ -10,10 +10,6 @@ from vidcap.data.annotations.source import read_text, signature
 from vidcap.data.annotations.workbook import read_workbook
 from vidcap.data.splits import split_named
 
-ANNOTATION_EXTENSIONS = frozenset(
-    {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet", ".srt", ".vtt", ".gt"}
-)
-
 _BINARY_READERS = {b"PK\x03\x04": read_workbook, b"PAR1": read_parquet}
 # Most particular first. Each returns None for text that is not in its layout.
 _READERS = (subtitles.read_subtitles, lines.read_sidecar, corpora.read_json, lines.read_lsmdc, tables.read_delimited)

@@ -60,7 +60,7 @@ def label(
     file = Path(output or Path(os.path.commonpath(roots), FILE_NAME))
     todo = _unlabelled(clips, file)
     with locked(file) if todo else nullcontext():  # a second `label` waits, and then finds the first one's rows
-        if todo := _unlabelled(clips, file):
+        if todo and (todo := _unlabelled(clips, file)):
             describer = cast(VlmDescriber, choice.describer)
             for example, captions, _ in describer.generate([clip.example for clip in todo], failed, each=per_clip):
                 name = _name(example.path, file)

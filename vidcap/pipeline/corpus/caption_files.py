@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vidcap.data.annotations import ANNOTATION_EXTENSIONS, read_sheet
+from vidcap.data.annotations import read_sheet
 from vidcap.data.annotations.languages import subtags
 from vidcap.data.annotations.manifest import merge
 from vidcap.data.annotations.rows import BadAnnotations, NotCaptions, ReadOptions, Sheet
 from vidcap.data.matching import ClipIndex
+from vidcap.data.names import ANNOTATION_EXTENSIONS
 from vidcap.errors import VidcapError, count, some
 from vidcap.workspace.discovery import walk
 from vidcap.workspace.workdir import Workdir

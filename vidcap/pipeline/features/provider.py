@@ -12,7 +12,6 @@ from vidcap.pipeline.checkpoint import Checkpoint
 from vidcap.pipeline.decoding import Decoding, announce
 from vidcap.pipeline.features.extractor import Extractor, lacking
 from vidcap.workspace.catalogue import Catalogue, Clip
-from vidcap.workspace.discovery import Video
 from vidcap.workspace.workdir import Workdir
 
 
@@ -91,14 +90,13 @@ class Part:
             )
 
         # A run's clips are known by their content at training time. The file must still be that.
-        present, failed = Catalogue(self._workdir).identify([Video(c.id, c.path, c.path.parent) for c in missing])
+        now, failed = Catalogue(self._workdir).digests(clip.path for clip in missing)
         failed = {
             path: f"no features of the model's recipe ({self.recipe}) are stored, and: {cause}"
             for path, cause in failed.items()
         }
-        failed |= {
-            clip.path: "the video has changed since the model was trained." for clip in set(present) - set(missing)
-        }
+        changed = [clip.path for clip in missing if now.get(clip.path, clip.digest) != clip.digest]
+        failed |= dict.fromkeys(changed, "the video has changed since the model was trained.")
         announce(failed)
         if todo := [clip for clip in missing if clip.path not in failed]:
             failed |= self.extractor.compute(todo)
