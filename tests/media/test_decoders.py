@@ -14,7 +14,10 @@ from tests.support import AWKWARD, needs_decord, needs_ffmpeg
 from tests.support.awkward import H264, encode, paint, read_frame
 from vidcap.configs.recipe import Sampling
 from vidcap.errors import VideoError
+from vidcap.media.pyav.container import open_video
 from vidcap.media.pyav.probe import probe
+from vidcap.media.pyav.sparse import is_sparse, sparse_frames
+from vidcap.media.sampling import instants
 from vidcap.media.video import sample_video
 
 EXPECTED = json.loads((AWKWARD / "expected.json").read_text(encoding="utf-8"))
@@ -196,3 +199,33 @@ def test_frames_that_are_skipped_change_no_sample(name, options):
     for sampling in ({"fps": 3}, {"fps": 7}, {"max_frames": 1}):
         for frame in frames(Path(name), "pyav", **sampling):
             assert np.array_equal(frame.rgb, every[int(30 * frame.time + 1e-6)].rgb)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize(
+    ("name", "options", "skips"),
+    [
+        ("closed.mp4", "-c:v libx264", True),
+        ("open.mkv", "-c:v libx264 -x264-params open-gop=1", True),
+        ("broadcast.ts", "-c:v libx264", True),
+        ("hevc.mp4", "-c:v libx265 -x265-params log-level=none", True),
+        ("vp9.webm", "-c:v libvpx-vp9 -deadline realtime", True),
+        ("mpeg2.ts", "-c:v mpeg2video -bf 2", True),
+        ("xvid.avi", "-c:v mpeg4 -bf 2", True),
+        ("refresh.mp4", "-c:v libx264 -x264-params intra-refresh=1", False),
+        ("program.mpg", "-c:v mpeg2video -bf 2", False),
+    ],
+)
+def test_far_apart_samples_are_reached_from_key_frames_and_are_the_same(name, options, skips):
+    source = ["-f", "lavfi", "-i", "testsrc2=size=96x64:rate=10:duration=41", "-pix_fmt", "yuv420p", "-g", "17"]
+    subprocess.run(["ffmpeg", "-v", "error", *source, *options.split(), name], check=True)
+    path = Path(name)
+    every = {frame.time: frame.rgb for frame in frames(path, "pyav")}
+    for most in (1, 2, 5, 8):
+        sampled = frames(path, "pyav", max_frames=most)
+        assert len(sampled) == most and all(np.array_equal(frame.rgb, every[frame.time]) for frame in sampled)
+    if skips:
+        found = probe(path, lambda: None)
+        with open_video(path) as stream:
+            times = instants(found.duration, Sampling(max_frames=8))
+            assert is_sparse(found, times) and len(list(sparse_frames(stream, found, times, lambda: None))) == 8

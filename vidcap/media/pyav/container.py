@@ -94,6 +94,11 @@ def crop_of(stream: av.VideoStream) -> Crop:
 
 
 def decoded(stream: av.VideoStream, fed: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+    decoder = decoder_of(stream)
+    return (frame for packet in chain(fed, [None]) for frame in decoder.decode(packet))
+
+
+def decoder_of(stream: av.VideoStream) -> av.VideoCodecContext:
     decoder = stream.codec_context
     # WebM keeps alpha beside the picture, where only libvpx looks for it.
     library = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(decoder.name, "")
@@ -101,7 +106,7 @@ def decoded(stream: av.VideoStream, fed: Iterable[av.Packet]) -> Iterator[av.Vid
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(library, "r"))
     decoder.thread_count = 1  # files are decoded side by side, and frame threads can swallow errors
     decoder.flags |= av.codec.context.Flags.unaligned  # or a crop in the bitstream leaves some of the left edge
-    return (frame for packet in chain(fed, [None]) for frame in decoder.decode(packet))
+    return decoder
 
 
 def packets(stream: av.VideoStream, beat: Beat) -> Iterator[av.Packet]:

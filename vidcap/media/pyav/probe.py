@@ -30,6 +30,7 @@ class Probe:
     keys: tuple[int, ...] = ()  # the stamps of key frames, if no frame refers across one
     lead: int = 0  # how many units a player's clock runs before the first frame, which stands in for that time
     hidden: tuple[int, ...] = ()  # the stamps of frames that are stored and never shown
+    entries: tuple[int, ...] = ()  # the stamps of all key frames
 
     @property
     def _zero(self) -> int:
@@ -117,7 +118,8 @@ def _scan(stream: av.VideoStream, pixels: int, beat: Beat) -> Probe:
     ordered = np.sort(stamps)
     steps = np.diff(ordered)
     last_length = lengths[int(np.argmax(stamps))] or (int(np.median(steps)) if len(steps) else 1)
-    keys = [] if oddity else keys  # so far, an oddity is another format, or key frames that are not IDR
+    entries = tuple(sorted(keys)) if steps.all() else ()
+    closed = () if oddity else tuple(keys)  # so far, an oddity is another format, or key frames that are not IDR
     if ordered[0] != 0 or len(ordered) != stream.frames:
         oddity = oddity or "an edit list or fragments"
     if (steps != last_length).any():
@@ -125,7 +127,7 @@ def _scan(stream: av.VideoStream, pixels: int, beat: Beat) -> Probe:
     if not oddity and not _opens_plainly(stream):
         oddity = "rotation, cropping, non-square pixels or unusual colour"
     unit = Fraction(stream.time_base)
-    return Probe(pixels, ordered, unit, last_length, by_slot, oddity, skippable, tuple(keys), hidden=tuple(hidden))
+    return Probe(pixels, ordered, unit, last_length, by_slot, oddity, skippable, closed, 0, tuple(hidden), entries)
 
 
 def _packet_oddity(packet: av.Packet, stream: av.VideoStream, first: bool) -> str | None:
