@@ -22,6 +22,7 @@ class Features:
     vectors: np.ndarray  # (frames, width) float32
     times: np.ndarray  # (frames,) seconds
     decoder: str
+    seconds: float = 0  # the video's length, if that was recorded
 
 
 class FeatureStore:
@@ -51,7 +52,9 @@ class FeatureStore:
                 rows = choose(times) if choose else np.arange(len(times))
                 vectors = file["features"][rows[0] : rows[-1] + 1]
                 vectors = vectors if len(vectors) == len(rows) else vectors[rows - rows[0]]
-                return Features(vectors, times[rows], file.attrs["decoder"].decode())
+                return Features(
+                    vectors, times[rows], file.attrs["decoder"].decode(), float(file.attrs.get("seconds", 0))
+                )
         except (OSError, KeyError, ValueError, RuntimeError) as error:
             raise DamagedEntry(f"{path}: the features cannot be read ({error}). Run `vidcap extract` again.") from error
 
@@ -113,9 +116,9 @@ class FeatureWriter:
         dataset.resize(len(dataset) + len(rows), axis=0)
         dataset[-len(rows) :] = rows
 
-    def commit(self, decoder: str) -> None:
+    def commit(self, decoder: str, seconds: float = 0) -> None:
         with self._stack:
-            self._file.attrs["format"] = FORMAT
+            self._file.attrs.update(format=FORMAT, seconds=float(seconds))
             for name, text in {**self._labels, "decoder": decoder}.items():
                 self._file.attrs[name] = np.bytes_(text)  # fixed-length strings lie under the header's checksum
 
