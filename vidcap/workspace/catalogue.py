@@ -16,7 +16,7 @@ from vidcap.media.identity import digest_of, stamp_of
 from vidcap.workspace.database import Change, Database
 from vidcap.workspace.discovery import Video
 from vidcap.workspace.migration import first_rows
-from vidcap.workspace.tables import FORMAT, SCHEMA, put
+from vidcap.workspace.tables import FORMAT, INDEXED, SCHEMA, put
 from vidcap.workspace.workdir import Workdir
 
 
@@ -38,10 +38,12 @@ class Clip:
 
 @dataclass(frozen=True)
 class Entry:
-    """A video of the library: one that was given to `extract` or `caption`, and is still there."""
+    """A video of the library: one that was given to `extract`, `caption` or `index`, and is still there."""
 
     clip: Clip  # as the file is now
     segments: Segments | None  # how it was last cut
+    indexed: bool = False  # it was given to `index`
+    described: bool = True  # it was given to `extract` or `caption`, so a search says what a model makes of it
 
 
 class Catalogue:
@@ -125,21 +127,32 @@ class Catalogue:
         )
         self._write(put("captioned", (row for row in rows if [row] != known.get(row[0]))))
 
+    def add_indexed(self, clips: list[Clip]) -> None:
+        if clips:
+            rows = ((self._stored(clip.path), clip.id, clip.digest) for clip in clips)
+            self._write(*((statement, [()]) for statement in INDEXED), put("indexed_videos", rows))
+
+    def _has_indexed(self) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM sqlite_master WHERE name = 'indexed_videos'"))
+
     def library(self, digest: str | None = None) -> list[Entry]:
         """By id: all of it, or the files that now have `digest`. It leaves out a file that failed as it stands."""
         table, having = ("digests", "WHERE digest = ?") if digest else ("extracted", "")
+        indexed = "indexed_videos" if self._has_indexed() else "(SELECT * FROM captioned LIMIT 0)"
+        paths = " UNION ".join(f"SELECT path FROM {each} {having}" for each in (table, "captioned", indexed))
         rows = self._database.rows(
-            f"""SELECT path, coalesce(e.id, c.id) AS id, c.segments, iif(f.digest IS c.digest, NULL, f.digest)
-            FROM (SELECT path FROM {table} {having} UNION SELECT path FROM captioned {having})
-            LEFT JOIN extracted e USING (path) LEFT JOIN captioned c USING (path) LEFT JOIN failures f USING (path)
-            WHERE coalesce(e.id, c.id) IS NOT NULL""",
-            *([digest, digest] if digest else []),
+            f"""SELECT path, coalesce(e.id, c.id, i.id) AS name, c.segments, iif(f.digest IS c.digest, NULL, f.digest),
+                i.id IS NOT NULL, coalesce(e.id, c.id) IS NOT NULL
+            FROM ({paths}) LEFT JOIN extracted e USING (path) LEFT JOIN captioned c USING (path)
+                LEFT JOIN {indexed} i USING (path) LEFT JOIN failures f USING (path)
+            WHERE name IS NOT NULL""",
+            *([digest] * 3 if digest else []),
         )
         listed = {self._full(path): rest for path, *rest in rows}
         now, _ = self.digests(listed)
         entries = (
-            Entry(Clip(name, path, now[path]), segments)
-            for path, (name, segments, failed) in listed.items()
+            Entry(Clip(name, path, now[path]), segments, bool(is_indexed), bool(described))
+            for path, (name, segments, failed, is_indexed, described) in listed.items()
             if path in now and now[path] != failed and digest in (None, now[path])
         )
         return sorted(entries, key=lambda entry: (entry.clip.id, entry.clip.path))

@@ -29,6 +29,11 @@ CREATE INDEX digests_by_digest ON digests (digest);
 CREATE TABLE verified (entry PRIMARY KEY, stamp) WITHOUT ROWID;
 CREATE TABLE recipes (request PRIMARY KEY, recipe) WITHOUT ROWID;
 """
+# The videos given to `index`. The first such video adds the table, so a catalogue without it needs no upgrade.
+INDEXED = [
+    "CREATE TABLE IF NOT EXISTS indexed_videos (path PRIMARY KEY, id, digest)",
+    "CREATE INDEX IF NOT EXISTS indexed_by_digest ON indexed_videos (digest)",
+]
 
 
 def put(table: str, rows: Iterable[Row]) -> Change:
