@@ -1,14 +1,21 @@
 """The text tower of SigLIP or SigLIP 2, whose vectors can be compared with those of its image tower."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoTokenizer, SiglipModel
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoTokenizer, SiglipModel
 
 from vidcap.pretrained.hub import pretrained, whole_model
 
 _BATCH = 32
+
+
+def is_siglip(name: str) -> bool:
+    """SigLIP 2 counts, at a fixed image size."""
+    return pretrained(AutoConfig, name).model_type == "siglip"
 
 
 class TextEncoder:
@@ -31,5 +38,19 @@ class TextEncoder:
                 batch, padding="max_length", max_length=self._length, truncation=True, return_tensors="pt"
             )
             pooled = self._tower(input_ids=tokens["input_ids"].to(self._device)).pooler_output
-            parts.append(torch.nn.functional.normalize(pooled, dim=-1).cpu().numpy())
+            parts.append(nn.functional.normalize(pooled, dim=-1).cpu().numpy())
         return np.concatenate(parts)
+
+    def layers(self) -> nn.Module:
+        """The tower without its table of words, which is most of its size: (1, 64, width) -> (1, width)."""
+        return _Layers(self._tower).eval()
+
+
+class _Layers(nn.Module):
+    def __init__(self, tower: Any) -> None:
+        super().__init__()
+        self.places, self.encoder = tower.embeddings.position_embedding, tower.encoder
+        self.norm, self.head = tower.final_layer_norm, tower.head
+
+    def forward(self, words: Tensor) -> Tensor:
+        return self.head(self.norm(self.encoder(inputs_embeds=words + self.places.weight).last_hidden_state[:, -1]))

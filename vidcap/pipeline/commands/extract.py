@@ -8,9 +8,9 @@ from pathlib import Path
 from vidcap.configs.recipe import DEFAULT_BACKBONE, DEFAULT_FPS, FAST_REUSE, Recipe, Sampling
 from vidcap.data.store import FeatureStore
 from vidcap.errors import UsageError, VidcapError
-from vidcap.files import PathLike, file_digest, key_of
-from vidcap.media.identity import stamp_of
+from vidcap.files import PathLike, key_of
 from vidcap.pipeline.decoding import Decoding, identify
+from vidcap.pipeline.features.backbones import weights_version
 from vidcap.pipeline.features.cluster import placed
 from vidcap.pipeline.features.extractor import Extractor, lacking
 from vidcap.pipeline.report import Report, conclude
@@ -54,7 +54,7 @@ def extract(
     for number, (name, file) in enumerate(sources if clips else []):
         wanted = Recipe(sampling, name, "", None, "int8" if int8 else "float32", FAST_REUSE if fast else 0.0)
         # Working out a recipe takes torch and the weights, so the answer for these options is remembered.
-        request = key_of(wanted, _version(name, file), device, ray)
+        request = key_of(wanted, weights_version(name, file), device, ray)
         before = catalogue.recipe_for(request)
         recipe = None if before and _may_be_misread(before) else before
         extractor = placed(Extractor(recipe or wanted, file, device, folder, options), ray)
@@ -101,11 +101,6 @@ def _name_and_file(backbone: str, weights: PathLike | None) -> tuple[str, Path |
     if weights is not None and not Path(weights).is_file():
         raise VidcapError(f"{weights}: there is no such weights file.")
     return backbone.removeprefix("timm/"), None if weights is None else Path(weights).absolute()
-
-
-def _version(name: str, file: Path | None) -> object:
-    """Something that changes when local weights do."""
-    return file_digest(file) if file else [stamp_of(path) for path in sorted(Path(name).glob("*.*"))]
 
 
 def _shard(text: str | None) -> tuple[int, int]:

@@ -2,26 +2,24 @@
 
 import logging
 import sys
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vidcap.configs.recipe import Precision, Recipe
 from vidcap.data.store import as_stored
-from vidcap.errors import UsageError, VidcapError
+from vidcap.errors import UsageError
 from vidcap.extractors.runtime import Runtime
-from vidcap.files import bytes_digest, key_of, read_cached, write_bytes, write_record
+from vidcap.files import file_digest, key_of
+from vidcap.media.identity import stamp_of
+from vidcap.pipeline.features import exports
 from vidcap.workspace.workdir import Workdir
 
 if TYPE_CHECKING:
     from vidcap.extractors.network import Network
 
 log = logging.getLogger(__name__)
-FORMAT = 1
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/nvgpu")
-_EXPORT_LIBRARIES = ("torch", "onnx", "onnxruntime", "timm", "transformers")
 
 
 @dataclass(frozen=True)
@@ -30,17 +28,19 @@ class Backbone:
     runtime: Runtime
 
 
-@dataclass(frozen=True)
-class _Export:
-    digest: str | None = None  # of the .onnx file
-    refusal: str | None = None  # why there is none
-    tried_with: str | None = None  # the libraries that refused
+def has_no_gpu() -> bool:
+    """True only if that is plain without asking torch."""
+    return sys.platform == "linux" and not any(Path(driver).exists() for driver in _GPU_DRIVERS)
+
+
+def weights_version(name: str, file: Path | None) -> object:
+    """Something that changes when local weights do."""
+    return file_digest(file) if file else [stamp_of(path) for path in sorted(Path(name).glob("*.*"))]
 
 
 def reopen(recipe: Recipe, device: str, workdir: Workdir) -> Backbone | None:
     """From an earlier export alone, if that is what would run. This saves importing torch and the model's library."""
-    gpu = sys.platform != "linux" or any(Path(driver).exists() for driver in _GPU_DRIVERS)
-    if device == "cpu" or (device == "auto" and (recipe.precision == "int8" or not gpu)):
+    if device == "cpu" or (device == "auto" and (recipe.precision == "int8" or has_no_gpu())):
         recipe = replace(recipe, precision="int8" if recipe.precision == "int8" else "float32")
         if runtime := _stored(recipe, workdir):
             return Backbone(recipe, runtime)
@@ -81,42 +81,19 @@ def load_backbone(wanted: Recipe, weights: Path | None, device: str, workdir: Wo
 
 def _record(recipe: Recipe, workdir: Workdir) -> Path:
     head = ["embedding head"] if recipe.embedding_head else []
-    key = key_of(recipe.backbone, recipe.weights, recipe.preprocessing, recipe.precision, FORMAT, *head)
+    key = key_of(recipe.backbone, recipe.weights, recipe.preprocessing, recipe.precision, exports.FORMAT, *head)
     return workdir.backbones / f"{key}.json"
 
 
 def _stored(recipe: Recipe, workdir: Workdir) -> Runtime | None:
-    path = _record(recipe, workdir)
-    if record := read_cached(path, _Export, FORMAT):
-        with suppress(OSError):
-            if bytes_digest(model := path.with_suffix(".onnx").read_bytes()) == record.digest:
-                from vidcap.extractors.exported import Exported
+    if model := exports.stored(_record(recipe, workdir)):
+        from vidcap.extractors.exported import Exported
 
-                return Exported(model)
+        return Exported(model)
     return None
 
 
 def _export(network: "Network", recipe: Recipe, workdir: Workdir) -> tuple[Runtime | None, str | None]:
-    """The runtime, or why there is none. That is remembered too, until a library changes."""
-    from vidcap.devices import is_out_of_memory
-    from vidcap.extractors.export import NotExportable, export
+    from vidcap.extractors.export import export
 
-    path = _record(recipe, workdir)
-    libraries = ", ".join(f"{name} {metadata.version(name)}" for name in _EXPORT_LIBRARIES)
-    if (record := read_cached(path, _Export, FORMAT)) and record.refusal and record.tried_with == libraries:
-        return None, f"{record.refusal}; delete {path} to try again"
-    try:
-        model, runtime = export(network, recipe.precision == "int8")
-    except NotExportable as error:
-        if not is_out_of_memory(error.__cause__) and not isinstance(error.__cause__, OSError):  # those may pass
-            _keep(path, _Export(refusal=str(error), tried_with=libraries))
-        return None, str(error)
-    _keep(path, _Export(digest=bytes_digest(model)), model)
-    return runtime, None
-
-
-def _keep(path: Path, record: _Export, model: bytes | None = None) -> None:
-    with suppress(VidcapError):  # this only saves time, and a full disk may still have room for features
-        if model:
-            write_bytes(path.with_suffix(".onnx"), model)
-        write_record(path, record, FORMAT)
+    return exports.attempt(_record(recipe, workdir), lambda: export(network, recipe.precision == "int8"))

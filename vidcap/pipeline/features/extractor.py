@@ -96,7 +96,7 @@ def _storing(events: Iterator[tuple[str, Embedded]], store: FeatureStore) -> Ite
                     writers[digest] = store.writer(digest)
                 writers[digest].append(event.vectors, event.times)
             elif isinstance(event, Done):
-                writers.pop(digest).commit(event.decoder)
+                writers.pop(digest).commit(event.decoder, event.seconds)
             elif digest in writers:
                 writers.pop(digest).abandon()
             yield digest, event
