@@ -1,40 +1,58 @@
 """Commands for looking through the videos."""
 
-from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
 import vidcap
 from vidcap.cli import options
-from vidcap.cli.output import emit, say
+from vidcap.cli.output import emit, exit_if_failed, say
 from vidcap.errors import VidcapError
+
+_COLUMNS = ("id", "path", "start", "end", "caption", "score", "good")
 
 
 @click.command()
-@click.argument("query")
+@options.paths
+@options.device
+@click.option("--workers", type=int, metavar="N", help="Decoding processes.  [default: by the number of cores]")
+def index(**arguments: Any) -> None:
+    """Make videos and folders searchable by sight."""
+    report = vidcap.index(**arguments, workdir=options.workdir().root)
+    say(report)
+    exit_if_failed(report.failed)
+
+
+@click.command()
+@click.argument("query", default="")
+@click.option("--image", type=Path, metavar="FILE", help="Search by a picture, in place of words.")
 @click.option("--top", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="How many results.")
 @click.option("--format", "kind", type=click.Choice(["text", "jsonl", "csv"]), default="text", show_default=True)
 @options.model
 @options.server
 @options.device
 def search(kind: str, **arguments: Any) -> None:
-    """Find clips and segments by what they show.
+    """Find moments by what they show.
 
-    It looks among the videos given to extract or caption. Text has the columns score, path, time and caption.
+    It looks among the videos given to index, extract or caption. Text has the columns score, path, start, caption,
+    end, and "weak" if the match is too weak to trust.
     """
     from vidcap.text.formats import csv_text, json_line
     from vidcap.text.subtitles import clock
     from vidcap.text.tokens import one_line
 
     hits = vidcap.search(**arguments, workdir=options.workdir().root)
+    if not any(hit.good for hit in hits):
+        click.echo("There is no good match." + (" These are the nearest." if hits else ""), err=True)
     if kind == "csv" and hits:
-        emit(csv_text([list(asdict(hits[0])), *(list(asdict(hit).values()) for hit in hits)]))
+        emit(csv_text([_COLUMNS, *([getattr(hit, column) for column in _COLUMNS] for hit in hits)]))
     for hit in hits:
         if kind == "jsonl":
-            emit(json_line(asdict(hit)))
+            emit(json_line({column: getattr(hit, column) for column in _COLUMNS}))
         elif kind == "text":
-            say(f"{hit.score:.3f}\t{one_line(hit.path)}\t{clock(hit.start or 0)}\t{one_line(hit.caption)}")
+            cells = f"{hit.score:.3f}", one_line(hit.path), clock(hit.start or 0), one_line(hit.caption)
+            say("\t".join([*cells, clock(hit.end) if hit.end else "", "" if hit.good else "weak"]).rstrip("\t"))
 
 
 @click.command()

@@ -1,143 +1,207 @@
-"""Find clips and segments by what they show, among the videos that were extracted or captioned."""
+"""Find moments by what they show, by what is said of them and by their files' names."""
 
 import logging
 from dataclasses import dataclass, replace
-from functools import cached_property
+from heapq import nsmallest
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vidcap.configs.schema import MtleConfig
-from vidcap.data.index import FORMAT, Index, Row
-from vidcap.errors import UsageError, VidcapError, VideoError, count
-from vidcap.files import PathLike, key_of
-from vidcap.pipeline.captioning.descriptions import Descriptions, Line, corrected
+from vidcap.errors import DamagedEntry, UsageError, VidcapError, VideoError, count
+from vidcap.files import PathLike
+from vidcap.media.images import read_image
+from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
-from vidcap.pipeline.decoding import announce
-from vidcap.workspace.catalogue import Catalogue, Clip, Entry
-from vidcap.workspace.feedback import corrections
+from vidcap.pipeline.searching import ranking
+from vidcap.pipeline.searching.captions import JOINT_SHARE, CaptionIndex, Match, Scores, Texts
+from vidcap.pipeline.searching.keywords import KeywordIndex, terms, terms_in
+from vidcap.pipeline.searching.moments import Query, best_moment, best_moments
+from vidcap.pipeline.searching.ranking import Candidate
+from vidcap.pipeline.searching.sight import Sight
+from vidcap.text.tokens import one_line
+from vidcap.workspace.catalogue import Catalogue, Entry
 from vidcap.workspace.workdir import Workdir
 
-if TYPE_CHECKING:
-    from vidcap.pretrained.sentence_encoder import SentenceEncoder
-
 log = logging.getLogger(__name__)
-JOINT_SHARE = 0.8  # of a score, if the model has a joint space; the rest compares the query with the caption
-_ENCODER = MtleConfig.sentence_encoder
-_VIDEOS_AT_ONCE = 1000
+_SPARE = 60  # candidates beyond those that are asked for
 
 
 @dataclass(frozen=True)
 class Hit:
     id: str
     path: str
-    start: float | None  # seconds; None for a whole clip
+    start: float | None  # seconds; None for a whole clip that was found by its caption alone
     end: float | None
-    caption: str
-    score: float  # a cosine, so at most 1
+    caption: str  # empty for a video that was only indexed
+    score: float  # at most 1
+    good: bool = True  # false if the match is too weak to trust
+    time: float | None = None  # of the frame that matched best, if the video is indexed by sight
 
 
 class Searcher:
-    """A row's vector is its caption's sentence embedding, then its joint embedding if the model has one."""
+    """Given only a working folder, it has no model's captions to search or to show."""
 
-    def __init__(self, descriptions: Descriptions) -> None:
-        describer, workdir = descriptions.describer, descriptions.workdir
-        self._descriptions, self._joint_space = descriptions, describer.joint_space
-        self.index = Index(workdir.index / describer.weights / key_of(describer.settings(None), _ENCODER, FORMAT))
-        self._videos: dict[str, Clip] = {}  # by digest
-        self._live = np.zeros(0, int)  # the rows that are searched
+    def __init__(self, source: Descriptions | Workdir, device: str = "auto") -> None:
+        self._workdir = source if isinstance(source, Workdir) else source.workdir
+        self.captions = None if isinstance(source, Workdir) else CaptionIndex(source)
+        self.sight = Sight(self._workdir, device)
+        self._library: list[Entry] = []
+        self._videos: dict[str, Entry] = {}  # by digest
+        self._seen: set[str] = set()  # those whose frames are indexed
+        self._texts, self._names = Texts([], None, self._workdir), KeywordIndex[int]([])
 
-    def refresh(self, videos: list[Entry]) -> dict[Path, str]:
-        """Search these videos from now on, indexing those that are new. Returns the cause for each that failed."""
-        self.index.catch_up()
-        distinct = {video.clip.digest: video for video in sorted(videos, key=lambda video: video.segments is not None)}
-        failed: dict[Path, str] = {}
-        if new := [video for digest, video in distinct.items() if (digest, video.segments) not in self.index.units]:
-            log.info("Indexing %s.", count(len(new), "video"))
-        for at in range(0, len(new), _VIDEOS_AT_ONCE):
-            self._add(new[at : at + _VIDEOS_AT_ONCE], failed)
-        units = {digest: self.index.units.get((digest, video.segments), []) for digest, video in distinct.items()}
-        self._live = np.array([number for unit in units.values() for number in unit], int)
-        self._videos = {digest: video.clip for digest, video in distinct.items()}
-        self._correct(units)
+    @property
+    def unseen(self) -> int:
+        """How many videos are searched without their frames."""
+        return len(self._videos) - len(self._seen)
+
+    def refresh(self, videos: list[Entry], by_sight: bool = False) -> dict[Path, str]:
+        """Search these videos from now on. Returns the cause for each that could not be indexed.
+
+        One that nothing else would find is indexed by sight first, as are all of them with `by_sight`.
+        """
+        if videos != self._library:
+            self._library, self._names = videos, KeywordIndex(enumerate(video.clip.id for video in videos))
+        fullest = sorted(videos, key=lambda video: (video.described, video.segments is not None))
+        self._videos = {video.clip.digest: video for video in fullest}
+        wanted = [video.clip for video in videos if by_sight or video.indexed or not self.captions]
+        failed = self.sight.add(wanted)[1] if wanted else {}
+        self._find_frames()
+        if self.captions:
+            described = [video for video in self._videos.values() if video.described and video.clip.path not in failed]
+            left, uncaptioned = self.captions.catch_up(described, self._seen)
+            failed |= uncaptioned
+            if left:
+                failed |= self.sight.add([video.clip for video in left])[1]
+                self._find_frames()
+        self._texts = Texts(list(self._videos.values()), self.captions, self._workdir)
         return failed
 
-    def query(self, text: str, top: int, joint_share: float = JOINT_SHARE) -> list[Hit]:
-        if not text.strip() or top < 1:
+    def query(self, wanted: str | np.ndarray, top: int, joint_share: float = JOINT_SHARE) -> list[Hit]:
+        """For some words, or for a picture as (height, width, 3) uint8. Hits that lack a caption get one now."""
+        if (isinstance(wanted, str) and not (wanted := one_line(wanted))) or top < 1:
             raise UsageError("Give some words to search for, and ask for at least one result.")
-        if not len(self._live):
+        try:
+            best = self._best(wanted, top, joint_share)
+        except DamagedEntry as error:
+            log.warning("%s", error)
+            self.refresh(self._library)
+            best = self._best(wanted, top, joint_share)
+        if self._caption_clips(best):  # their captions now count, as they will in the next search
+            best = self._best(wanted, top, joint_share)
+        named = self._named(wanted, top + _SPARE) if isinstance(wanted, str) else {}
+        return [self._hit(each, named.get(each.digest) or self._videos[each.digest]) for each in best]
+
+    def _find_frames(self) -> None:
+        self._seen = set()
+        if self.sight.in_use:
+            self.sight.add_stored([video.clip for video in self._videos.values()])
+            self._seen = {digest for digest in self._videos if digest in self.sight.index}
+            self.sight.index.limit_to(self._seen)
+
+    def _best(self, wanted: str | np.ndarray, top: int, joint_share: float) -> list[Candidate]:
+        if isinstance(wanted, str):
+            return ranking.ranked(self._for_text(wanted, top + _SPARE, joint_share))[:top]
+        if not self._seen:
             return []
-        (sentence,), joint = self._encoder([text]), self._joint_space.of_text(text) if self._joint_space else None
-        wanted = np.zeros(self.index.vectors.shape[1], np.float32)
-        wanted[: len(sentence)] = sentence
-        if joint is not None:
-            wanted = np.concatenate([(1 - joint_share) * sentence, joint_share * joint])
-        scores = np.einsum("nd,d->n", self.index.vectors, wanted)[self._live]  # BLAS's threads would fight torch's
-        best = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
-        hits = []
-        for place in sorted(best.tolist(), key=lambda place: (-scores[place], place)):
-            row = self.index.rows[self._live[place]]
-            clip = self._videos[row.digest]
-            hits.append(Hit(clip.id, str(clip.path), row.start, row.end, row.caption, round(float(scores[place]), 4)))
-        return hits
+        query, scores = Query(self.sight.of_image(wanted), ranking.IMAGE_GOOD, 0.08, False), self._texts.scores(None)
+        moments = best_moments(self.sight.index, query, top + _SPARE)
+        found = [ranking.from_image(each, self._caption(scores, each.digest, each.time)) for each in moments]
+        return ranking.ranked(found)[:top]
 
-    @cached_property
-    def _encoder(self) -> "SentenceEncoder":
-        from vidcap.devices import choose_device
-        from vidcap.pretrained.sentence_encoder import SentenceEncoder  # slow to import
+    def _for_text(self, text: str, most: int, joint_share: float) -> list[Candidate]:
+        scores, named = self._texts.scores(text, joint_share), self._named(text, most)
+        matches = [*self._texts.best(scores, most), *(self._texts.best_of(scores, digest) for digest in named)]
+        said = [match for match in dict.fromkeys(matches) if match]
+        found = [ranking.from_text(match) for match in said if match.digest not in self._seen]
+        if self._seen:
+            found += self._seen_for_text(text, most, scores, said, named)
+        wanted, lifted = terms(text), set()
+        for place, each in sorted(enumerate(found), key=lambda pair: -pair[1].score):
+            if each.digest not in lifted:  # a name speaks for one moment, or its film would fill the list
+                lifted.add(each.digest)
+                name = (named.get(each.digest) or self._videos[each.digest]).clip.id
+                found[place] = ranking.with_name(each, len(wanted & terms_in(name)) / max(1, len(wanted)))
+        return found
 
-        return SentenceEncoder(_ENCODER, choose_device("cpu"))
+    def _seen_for_text(
+        self, text: str, most: int, scores: Scores, said: list[Match], named: dict[str, Entry]
+    ) -> list[Candidate]:
+        """The frames' own best moments, and the best moment of each description and name that matches."""
+        index, query = self.sight.index, Query(self.sight.of_text(text), ranking.TEXT_GOOD, 0.03, True)
+        moments = best_moments(index, query, most)
+        shown = {each.digest for each in moments}
+        moments += [best_moment(index, query, d, None, None) for d in named if d in self._seen and d not in shown]
+        found = [ranking.from_sight(each, self._caption(scores, each.digest, each.time)) for each in moments]
+        for match in said:
+            if match.digest in self._seen and (match.good or match.corrected or match.digest not in shown):
+                moment = best_moment(index, query, match.digest, match.start, match.end)
+                found.append(ranking.with_text(ranking.from_sight(moment, ""), match))
+        return found
 
-    def _add(self, videos: list[Entry], failed: dict[Path, str]) -> None:
-        whole = [video.clip.example for video in videos if video.segments is None]
-        said, undecoded = self._descriptions.said(whole)
-        failed |= undecoded
-        rows = [Row(example.digest, None, None, None, each.caption) for example, each in said.items()]
-        vectors = list(self._joint_space.of_clips(list(said))) if said and self._joint_space else [()] * len(rows)
-        for video in videos:
-            try:
-                found = [] if video.segments is None else list(self._descriptions.cues(video.clip, video.segments))
-            except VideoError as error:
-                failed |= announce({video.clip.path: str(error)})
-                continue
-            rows += [Row(video.clip.digest, video.segments, cue.start, cue.end, cue.caption) for cue in found]
-            vectors += [cue.vector for cue in found]
-        if rows:
-            captions, places = np.unique([row.caption for row in rows], return_inverse=True)
-            self.index.add(rows, np.concatenate([self._encoder(captions.tolist())[places], np.array(vectors)], 1))
+    def _named(self, text: str, most: int) -> dict[str, Entry]:
+        """By digest: the first videos whose names hold all of its words."""
+        videos = (self._library[number] for number in nsmallest(most, self._names.having_all(terms(text))))
+        return {video.clip.digest: video for video in videos}
 
-    def _correct(self, units: dict[str, list[int]]) -> None:
-        """In memory only: the files hold what the model said."""
-        known = corrections(self._descriptions.workdir)
-        for digest in units.keys() & {digest for digest, _, _ in known}:
-            rows = [self.index.rows[number] for number in units[digest]]
-            lines = corrected(digest, (Line(row.caption, row.start, row.end) for row in rows), known)
-            for number, row, line in zip(units[digest], rows, lines, strict=True):
-                if line.caption != row.caption:
-                    (sentence,) = self._encoder([line.caption])
-                    self.index.rows[number] = replace(row, caption=line.caption)
-                    self.index.vectors[number, : len(sentence)] = sentence
+    def _caption(self, scores: Scores, digest: str, time: float) -> str:
+        return match.caption if (match := self._texts.best_of(scores, digest, time)) else ""
+
+    def _caption_clips(self, best: list[Candidate]) -> bool:
+        """Caption the hits' videos, if they are to be described whole and are not yet. Whether there were any."""
+        videos = [self._videos[digest] for digest in dict.fromkeys(each.digest for each in best if not each.caption)]
+        if not self.captions:
+            return False
+        lacking = [v for v in videos if v.described and v.segments is None and not self.captions.rows_of(v)]
+        if lacking:
+            log.info("Describing %s.", count(len(lacking), "hit"))
+            self.captions.add(lacking)
+            self._texts = Texts(list(self._videos.values()), self.captions, self._workdir)
+        return bool(lacking)
+
+    def _hit(self, found: Candidate, named: Entry) -> Hit:
+        video, caption = self._videos[found.digest], found.caption
+        if not caption and self.captions and video.segments is not None:  # another model's cues, so only this moment
+            said, _ = self.captions.descriptions.said([replace(video.clip.example, start=found.start, end=found.end)])
+            caption = next((each.caption for each in said.values()), "")
+        where = named.clip.id, str(named.clip.path), found.start, found.end
+        return Hit(*where, caption, round(found.score, 4), found.good, found.time)
 
 
 def search(
-    query: str,
+    query: str = "",
     *,
+    image: PathLike | None = None,
     top: int = 10,
     model: PathLike | None = None,
     server: str | None = None,
     device: str = "auto",
     workdir: PathLike | None = None,
 ) -> list[Hit]:
-    """The best matches among the videos given to `extract` or `caption`, best first. New videos are indexed first.
+    """The moments that best match some words or an `image` file, best first.
 
-    A video that was captioned with `segments` is searched segment by segment.
+    It looks among the videos given to `index`, `extract` or `caption`. `model` is whose captions count.
     """
     folder = Workdir.at(workdir)
-    if not query.strip():
-        raise UsageError("Give some words to search for.")
+    if bool(one_line(query)) == (image is not None):
+        raise UsageError("Give some words to search for, or else a picture with `--image FILE`.")
+    wanted = query if image is None else _picture(Path(image))
     if not (videos := Catalogue(folder).library()):
-        raise VidcapError(f"{folder.root} knows no videos. Run `vidcap caption VIDEOS` first.")
-    searcher = Searcher(Descriptions(choose(model, folder, device, server=server).describer, folder))
-    searcher.refresh(videos)
-    return searcher.query(query, top)
+        raise VidcapError(f"{folder.root} knows no videos. Run `vidcap index VIDEOS` first.")
+    if model or server or any(video.described for video in videos):
+        searcher = Searcher(Descriptions(choose(model, folder, device, server=server).describer, folder), device)
+    else:
+        searcher = Searcher(folder, device)
+    searcher.refresh(videos, by_sight=image is not None)
+    if searcher.unseen:
+        log.info("%s can be found only by caption or name. `vidcap index` adds sight.", count(searcher.unseen, "video"))
+    return searcher.query(wanted, top)
+
+
+def _picture(path: Path) -> np.ndarray:
+    if not path.is_file():
+        raise VidcapError(f"{path}: there is no such picture.")
+    try:
+        return read_image(path)
+    except VideoError as error:
+        raise VidcapError(f"{error} Give a PNG, JPEG, WebP, BMP or TIFF file.") from error

@@ -1,0 +1,1 @@
+"""Find moments by their frames, their descriptions and their files' names."""

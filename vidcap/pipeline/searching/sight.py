@@ -1,0 +1,135 @@
+"""The SigLIP model that searches by sight: its frame features, their index, and its vectors for queries."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from vidcap.configs.recipe import FAST_REUSE, Precision, Recipe, Sampling
+from vidcap.data.frame_index import FORMAT, FrameIndex
+from vidcap.data.store import FeatureStore
+from vidcap.errors import UsageError, count
+from vidcap.extractors.batching import embed_frames
+from vidcap.files import key_of
+from vidcap.media.images import fit
+from vidcap.pipeline.decoding import Decoding
+from vidcap.pipeline.features.backbones import has_no_gpu, weights_version
+from vidcap.pipeline.features.extractor import Extractor, lacking
+from vidcap.workspace.caches import PRETRAINED
+from vidcap.workspace.catalogue import Catalogue, Clip
+from vidcap.workspace.discovery import absolute
+from vidcap.workspace.workdir import Workdir, size_text
+
+log = logging.getLogger(__name__)
+DEFAULT_MODEL = "google/siglip2-base-patch16-224"
+SAMPLING = Sampling(fps=1)
+# Some frames match any text fairly well. Taking a share of these texts' mean from a query evens that out.
+_ANY_TEXT = (
+    *("a man", "a woman", "people", "children", "an animal", "a vehicle"),
+    *("food", "a building", "nature", "a game", "an object on a table", "a video"),
+)
+_ANY_TEXT_SHARE = 0.35
+
+
+class Sight:
+    """Nothing is loaded or downloaded until it is needed."""
+
+    def __init__(self, workdir: Workdir, device: str = "auto", options: Decoding = Decoding()) -> None:  # noqa: B008 (it is frozen)
+        name = os.environ.get("VIDCAP_SEARCH_MODEL") or DEFAULT_MODEL
+        self._name = absolute(Path(name)) if Path(name, "config.json").is_file() else name
+        self._workdir, self._device, self._options = workdir, device, options
+        self._request = key_of(self._name, weights_version(self._name, None), "index")
+
+    @property
+    def in_use(self) -> bool:
+        """Whether `index` or `extract` has run this model here."""
+        stores = FeatureStore.under(self._workdir.features)
+        named = any(store.recipe.backbone == self._name and _is_dense(store.recipe) for store in stores)
+        return named or Catalogue(self._workdir).recipe_for(self._request) is not None
+
+    @cached_property
+    def index(self) -> FrameIndex:
+        return FrameIndex(self._workdir.index / f"{PRETRAINED}{self._recipe.weights}" / key_of("frames", FORMAT))
+
+    def add_stored(self, clips: list[Clip]) -> list[Clip]:
+        """Index those that have this model's features, whichever command made them. Returns those that do not."""
+        self.index.catch_up()
+        clips = [clip for clip in clips if clip.digest not in self.index]
+        for store in FeatureStore.under(self._workdir.features):
+            if clips and store.recipe.digests & self._recipe.digests and _is_dense(store.recipe):
+                absent = lacking(clips, store, self._workdir)
+                digests = sorted({clip.digest for clip in clips} - {clip.digest for clip in absent})
+                self.index.add((digest, store.read(digest)) for digest in digests)
+                clips = absent
+        return clips
+
+    def add(self, clips: list[Clip]) -> tuple[list[Clip], dict[Path, str]]:
+        """Index them all. Returns those that had no features, and the cause for each that failed."""
+        if not (missing := self.add_stored(clips)):
+            return [], {}
+        log.info("Indexing %s by sight.", count(len(missing), "video"))
+        failed = self._extractor.compute(missing)
+        self.add_stored([clip for clip in missing if clip.path not in failed])
+        return missing, failed
+
+    def of_text(self, text: str) -> np.ndarray:
+        """A final stop alone would raise every score, so it is left out."""
+        tower, anything = _text_side(self._name, self._request, self._workdir)
+        return tower([text.rstrip(".!?\u3002 ") or text])[0] - _ANY_TEXT_SHARE * anything
+
+    def of_image(self, rgb: np.ndarray) -> np.ndarray:
+        backbone = self._extractor.backbone
+        assert backbone.recipe.preprocessing
+        (vector,) = embed_frames([fit(rgb, backbone.recipe.preprocessing)], backbone.runtime)
+        return vector / np.linalg.norm(vector)
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        """Working it out takes torch and the weights, so it is remembered."""
+        catalogue = Catalogue(self._workdir)
+        if (recipe := catalogue.recipe_for(self._request)) is None:
+            self._introduce()
+            catalogue.add_recipe(self._request, recipe := self._extractor.recipe, None)
+        return recipe
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        known = Catalogue(self._workdir).recipe_for(self._request)
+        wanted = known or Recipe(SAMPLING, self._name, "", None, "int8", FAST_REUSE)
+        return Extractor(replace(wanted, precision=self._precision()), None, self._device, self._workdir, self._options)
+
+    def _precision(self) -> Precision:
+        if self._device == "cpu" or (self._device == "auto" and has_no_gpu()):
+            return "int8"
+        from vidcap.devices import backbone_devices
+
+        return "int8" if backbone_devices(self._device)[0].type == "cpu" else "float32"
+
+    def _introduce(self) -> None:
+        """Refuse a model that could not answer a query, before hours go into its index."""
+        from vidcap.pretrained.downloads import download_size, weight_files
+        from vidcap.pretrained.text_encoder import is_siglip
+
+        self._precision()  # which refuses a wrong device
+        if "/" not in self._name or not is_siglip(self._name):
+            raise UsageError(f"VIDCAP_SEARCH_MODEL: {self._name} is not a SigLIP model. Unset it for {DEFAULT_MODEL}.")
+        if not weight_files(self._name) and (size := download_size(self._name)):
+            log.info("Downloading %s (%s), once.", self._name, size_text(size))
+        log.info("Preparing %s to read frames. This is done once for a working folder.", self._name)
+
+
+def _is_dense(recipe: Recipe) -> bool:
+    return recipe.sampling.fps >= SAMPLING.fps and not recipe.sampling.max_frames
+
+
+@lru_cache(maxsize=1)
+def _text_side(name: str, version: str, workdir: Workdir) -> tuple[Callable[[Sequence[str]], np.ndarray], np.ndarray]:
+    """Kept, so that only a program's first search loads it."""
+    from vidcap.pipeline.features.text_tower import load_text_tower
+
+    tower = load_text_tower(name, workdir)
+    return tower, tower(_ANY_TEXT).mean(0)
