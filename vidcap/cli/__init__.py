@@ -73,6 +73,7 @@ for _command in (
     scoring.evaluate,
     captioning.label,
     captioning.render,
+    finding.index,
     finding.search,
     finding.serve,
     scoring.demo,
