@@ -103,6 +103,20 @@ def tiny_weights(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def _colour_model(tmp_path_factory):
+    from tests.support.colours import save_colour_model
+
+    return save_colour_model(tmp_path_factory.mktemp("colours"))
+
+
+@pytest.fixture
+def colour_sight(_colour_model, monkeypatch):
+    """Search by sight with a tiny SigLIP that knows the colours of tests/support/colours.py."""
+    monkeypatch.setenv("VIDCAP_SEARCH_MODEL", str(_colour_model))
+    return _colour_model
+
+
+@pytest.fixture(scope="session")
 def babbler(tmp_path_factory):
     """The default model's architecture, tiny and with random weights. What it says depends on what it sees."""
     import torch

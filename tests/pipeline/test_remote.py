@@ -182,7 +182,7 @@ def test_after_a_kill_no_finished_caption_is_asked_for_again(cut, chat_server, f
     assert [asked.count(caption) for caption in asked[:3]] == [1, 1, 1]
 
 
-def test_it_works_wherever_a_model_does(chat_server, flags, cli, tiny_weights, work):
+def test_it_works_wherever_a_model_does(chat_server, flags, cli, tiny_weights, work, colour_sight):
     first, _ = videos(2)
     cli("label", "videos", *flags, "--per-clip", 2)
     assert sorted(request["temperature"] for request in chat_server.requests) == [0, 0, 0.7, 0.7]
