@@ -45,10 +45,12 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None
 
     def advance(amount: int) -> None:
         nonlocal done, logged
-        done += amount
+        if not (done := done + amount):
+            return
         now = time.monotonic()
         rate = done / max(now - started, 1e-6)
-        state = f"{done}/{total} {unit}, {rate:.1f} {unit}/s, {timedelta(seconds=round((total - done) / rate))} left"
+        pace = f"{rate:.1f} {unit}/s" if rate >= 1 else f"{1 / rate:.1f} s each"
+        state = f"{done}/{total} {unit}, {pace}, {timedelta(seconds=round(max(0, total - done) / rate))} left"
         bar.update(task, completed=done, description=state)
         if bar.disable and now - logged > _LOG_EVERY:
             log.info("%s: %s", title, state)

@@ -1,5 +1,6 @@
 """Pretrained models through transformers: from a hub id or a folder, never with remote code or pickled weights."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from transformers.utils import logging as transformers_logging
 
 from vidcap.devices import if_out_of_memory, is_out_of_memory
 from vidcap.errors import VidcapError, brief, some
+from vidcap.pretrained.downloads import download_weights
 
 transformers_logging.set_verbosity_error()
 transformers_logging.disable_progress_bar()
@@ -15,6 +17,8 @@ transformers_logging.disable_progress_bar()
 def pretrained(kind: Any, name: str, **options: Any) -> Any:
     """`kind.from_pretrained`. What is on disk already is used without asking the network."""
     for offline in (True, False):
+        if not offline and options.get("use_safetensors") and not Path(name).exists():
+            download_weights(name)
         try:
             return kind.from_pretrained(name, local_files_only=offline, trust_remote_code=False, **options)
         except Exception as error:  # the hub client, its HTTP library and transformers each raise their own kinds
