@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 import vidcap
 from vidcap.cli import options
@@ -64,11 +65,13 @@ def caption(
         return
 
     model, failed = vidcap.load(**loading, workdir=workdir.root), dict[Path, str]()
-    rows: Iterable[Caption] = model.stream(videos, failed, beam=beam, segments=segments, ray=ray)
+    rows: Iterable[Caption] = model.stream(videos, failed, beam=beam, segments=segments, ray=ray, in_order=not sidecar)
     if kind in _SUBTITLES and segments is None:
         rows = _as_single_cues(rows)
     if sidecar:
-        _write_sidecars(rows, kind, targets, failed, model.name)
+        # Grouping learns that a video is done only from the next one's first row, which a lone caption need not await.
+        files = groupby(rows, lambda row: row.path) if segments else ((row.path, [row]) for row in rows)
+        _write_sidecars(files, kind, targets, failed, model.name)
     elif output is None or str(output) == "-":
         _print(_formatted(rows, kind, paths), model.name)
     elif kept := [row for row in list(rows) if Path(row.path) not in failed]:
@@ -119,13 +122,18 @@ def _sidecar_targets(paths: tuple[Path, ...], suffix: str, overwrite: bool) -> t
 
 
 def _write_sidecars(
-    rows: Iterable["Caption"], kind: str, targets: dict[Path, Path], failed: dict[Path, str], model: str
+    files: Iterable[tuple[str, Iterable["Caption"]]],
+    kind: str,
+    targets: dict[Path, Path],
+    failed: dict[Path, str],
+    model: str,
 ) -> None:
     from vidcap.errors import VidcapError
     from vidcap.pipeline.decoding import announce
     from vidcap.workspace.outputs import write_output
 
-    for video, own in groupby(rows, lambda row: Path(row.path)):
+    for name, own in files:
+        video = Path(name)
         text = "".join(_formatted(own, kind, (video,)))
         try:
             if video not in failed:
@@ -146,6 +154,8 @@ def _write_sidecars(
 def label(**arguments: Any) -> None:
     """Have a pretrained model write captions to train on."""
     check_output(arguments["output"])
+    if arguments["server"] and click.get_current_context().get_parameter_source("model") is ParameterSource.DEFAULT:
+        arguments["model"] = None  # the default is a hub id, which means nothing to a server
     report = vidcap.label(**arguments, workdir=options.workdir().root)
     say(f"{report}: {report.file}")
     exit_if_failed(report.failed)

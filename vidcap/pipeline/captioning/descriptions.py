@@ -1,6 +1,6 @@
 """A video's descriptions: what a model says of it, cached, and what stands once the user's corrections are applied."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -48,17 +48,37 @@ class Descriptions:
 
     def said(self, examples: list[Example]) -> tuple[dict[Example, Said], dict[Path, str]]:
         """The captions, in the order given, and the cause for each video that got none."""
-        said, failed = {example: self._cache.said(example) for example in examples}, dict[Path, str]()
+        failed: dict[Path, str] = {}
+        return dict(self.stream(examples, failed)), failed
+
+    def stream(
+        self, examples: list[Example], failed: dict[Path, str], in_order: bool = True
+    ) -> Iterator[tuple[Example, Said]]:
+        """Each caption as soon as it is known or, `in_order`, as soon as those before it are known too."""
+        waiting, ready = deque(dict.fromkeys(examples)), dict[Example, Said]()
+        for example, said in self._as_ready(list(waiting), failed):
+            if not in_order:
+                yield example, said
+                continue
+            ready[example] = said
+            while waiting and (waiting[0] in ready or Path(waiting[0].path) in failed):
+                if (first := waiting.popleft()) in ready:
+                    yield first, ready.pop(first)
+        yield from ((example, ready[example]) for example in examples if example in ready)
+
+    def _as_ready(self, examples: list[Example], failed: dict[Path, str]) -> Iterator[tuple[Example, Said]]:
         copies = defaultdict(list)  # files with equal content are described once
-        for example in (example for example, known in said.items() if known is None):
-            copies[example.digest, example.start, example.end].append(example)
+        for example in examples:
+            if known := self._cache.said(example):
+                yield example, known
+            else:
+                copies[example.digest, example.start, example.end].append(example)
         todo = {first: others for first, *others in copies.values()}
         for first, new in self.describer.describe(list(todo), self.beam, failed) if todo else ():
             self._cache.add_said(first, new)
-            said |= dict.fromkeys([first, *todo.pop(first)], new)
+            yield from ((example, new) for example in [first, *todo.pop(first)])
         for first, others in todo.items():
             failed |= announce({Path(example.path): failed[Path(first.path)] for example in others})
-        return {example: each for example, each in said.items() if each}, failed
 
     def caption(self, clip: Clip) -> str:
         """Raises VideoError for a bad file."""

@@ -72,13 +72,23 @@ class Model:
         beam: int | None = None,
         segments: str | float | None = None,
         ray: str | None = None,
+        in_order: bool = True,
     ) -> Iterator[Caption]:
-        """As `caption_all`, but yields each segment's caption when it is ready, and puts causes into `failed`."""
-        for row in self._rows(as_paths(paths), failed, beam, parse_segments(segments), ray):
+        """As `caption_all`, but yields each caption when it is ready, and puts causes into `failed`.
+
+        Without `in_order`, a clip's caption does not wait for those of earlier clips.
+        """
+        for row in self._rows(as_paths(paths), failed, beam, parse_segments(segments), ray, in_order):
             yield replace(row, caption=self._prefix + row.caption)
 
     def _rows(
-        self, given: list[Path], failed: dict[Path, str], beam: int | None, how: Segments | None, ray: str | None
+        self,
+        given: list[Path],
+        failed: dict[Path, str],
+        beam: int | None,
+        how: Segments | None,
+        ray: str | None,
+        in_order: bool,
     ) -> Iterator[Caption]:
         describer, workdir = self._describer, self._choice.workdir
         arrays = [path for path in given if not describer.reads_video or is_feature_file(path)]
@@ -94,7 +104,7 @@ class Model:
             job = replace(self._choice), beam, how
             failed |= settle(clips, Cluster(ray, self._choice.device).spread(_work, job, clips), "Captioning")
             clips = [clip for clip in clips if clip.path not in failed]
-        yield from _captions(Descriptions(describer, workdir, beam), clips, how, failed)
+        yield from _captions(Descriptions(describer, workdir, beam), clips, how, failed, in_order)
         Catalogue(workdir).add_captioned([clip for clip in clips if clip.path not in failed], how)
 
 
@@ -115,7 +125,8 @@ def load(
 
     The default is the latest run's best checkpoint, or if there is none, a small pretrained model.
     For a trained model, `weights` is the backbone's local file, if that has moved, and `fast` is as in `extract`.
-    A pretrained one is steered by `style` ("short" or "detailed") and `prompt`, and is shown `frames` frames.
+    A pretrained one is steered by `style` ("short" or "detailed") and `prompt`, and is shown up to `frames` frames.
+    With `fast`, it gives its first answer about one frame.
     With `server`, the base address of an OpenAI-compatible API, `model` names one that it has. `prefix` goes before
     each caption.
     """
@@ -141,14 +152,19 @@ def _clips(paths: list[Path], workdir: Workdir, failed: dict[Path, str]) -> list
 
 
 def _captions(
-    descriptions: Descriptions, clips: list[Clip], segments: Segments | None, failed: dict[Path, str]
+    descriptions: Descriptions,
+    clips: list[Clip],
+    segments: Segments | None,
+    failed: dict[Path, str],
+    in_order: bool = True,
 ) -> Iterator[Caption]:
     if segments is None:
-        said, undecoded = descriptions.said([clip.example for clip in clips])
-        failed |= undecoded
-        if long := [clip.id for clip, each in said.items() if each.seconds > _LONG]:
+        long = []
+        for example, said in descriptions.stream([clip.example for clip in clips], failed, in_order):
+            long += [example.id] if said.seconds > _LONG else []
+            yield Caption(example.id, example.path, said.caption)
+        if long:
             log.info("One sentence says little about a long video (%s). Try `--segments shots`.", some(long, 3))
-        yield from (Caption(clip.id, clip.path, each.caption) for clip, each in said.items())
         return
     for clip in clips:
         try:
