@@ -1,13 +1,36 @@
 """How a pretrained model is asked for a caption."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from vidcap.errors import UsageError, suggest
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
-STYLES = {  # the instruction, and the most sentences and tokens in an answer
-    "short": ("Describe this video in one short sentence.", 1, 48),
-    "detailed": ("Describe this video in detail.", 5, 160),
+MATCHING_MODEL = "google/siglip-base-patch16-224"
+_ABOUT_THE_SCENE = "Say only what you can see, and do not mention the video or its frames."
+
+
+class Question(NamedTuple):
+    """For a model on this machine."""
+
+    instruction: str
+    tokens: int = 20  # the most in an answer
+    sentences: int = 0  # with none, it stops after its first clause
+    openings: tuple[str, ...] = ()  # the answer starts with one of these words
+    banned: tuple[str, ...] = ()  # and has none of these
+    sampled: bool = False  # or else each token is the likeliest
+
+
+class Style(NamedTuple):
+    instruction: str  # for a model on a server, which is shown all the frames at once
+    sentences: int  # the most in an answer
+    tokens: int
+    frames: int
+
+
+STYLES = {
+    "short": Style(f"Describe what happens in one short sentence. {_ABOUT_THE_SCENE}", 1, 48, 3),
+    "detailed": Style(f"Describe what happens, in order, in up to five sentences. {_ABOUT_THE_SCENE}", 5, 160, 4),
 }
 
 
@@ -15,24 +38,35 @@ STYLES = {  # the instruction, and the most sentences and tokens in an answer
 class Prompting:
     style: str = "short"
     prompt: str | None = None  # replaces the style's instruction, but not its length
-    frames: int = 1  # spread evenly over the clip
+    frames: int | None = None
+    fast: bool = False
 
     def __post_init__(self) -> None:
         if self.style not in STYLES:
             raise UsageError(f"'{self.style}' is not a style. {suggest(self.style, STYLES)}")
         if self.prompt is not None and not self.prompt.strip():
             raise UsageError("The prompt is empty.")
-        if not 1 <= self.frames <= 64:
+        if self.frames is not None and not 1 <= self.frames <= 64:
             raise UsageError(f"frames must be between 1 and 64, not {self.frames}.")
 
     @property
     def instruction(self) -> str:
-        return self.prompt or STYLES[self.style][0]
+        return self.prompt or STYLES[self.style].instruction
 
     @property
     def sentences(self) -> int:
-        return STYLES[self.style][1]
+        return STYLES[self.style].sentences
 
     @property
     def tokens(self) -> int:
-        return STYLES[self.style][2]
+        return STYLES[self.style].tokens
+
+    @property
+    def shown(self) -> int:
+        """The most frames that the model sees."""
+        return self.frames or (1 if self.style == "short" and (self.fast or self.prompt) else STYLES[self.style].frames)
+
+    @property
+    def decoded(self) -> int:
+        """How many frames, spread evenly, those are chosen from."""
+        return 2 * self.shown + 3

@@ -10,7 +10,8 @@ import openai
 from vidcap.configs import limits
 from vidcap.configs.prompting import Prompting
 from vidcap.errors import UsageError, VidcapError, VideoError
-from vidcap.text.sentences import whole_sentences
+from vidcap.text.clauses import without_preamble
+from vidcap.text.sentences import whole_sentences, without_repeats
 
 _RETRIES = 4  # the client waits between them, for as long as a busy server asks
 _MOST_TOKENS = 2000  # far more than a caption takes, since a model may reason first
@@ -65,7 +66,8 @@ class RemoteVlm:
             raise VideoError(said) from None
         except (AttributeError, IndexError, TypeError, ValueError):  # the client does not check what comes back
             raise VideoError(f"the answer from {self._url} is not a chat completion.") from None
-        if caption := whole_sentences(text, how.sentences, choice.finish_reason != "length"):
+        caption = whole_sentences(text, how.sentences, choice.finish_reason != "length")
+        if caption := caption if how.prompt else without_preamble(without_repeats(caption)):
             return caption
         raise VideoError(f"{self._name} said nothing. Try another `--prompt`.")
 

@@ -1,113 +1,161 @@
-"""A pretrained vision-language model that describes a few frames."""
+"""A pretrained vision-language model that answers questions about a few frames."""
 
+import functools
 import inspect
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from transformers import (
-    AutoModelForImageTextToText,
-    AutoProcessor,
-    LogitsProcessorList,
-    StoppingCriteriaList,
-)
+from torch import Tensor
+from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from vidcap.configs.prompting import Prompting
+from vidcap.configs.prompting import Question
 from vidcap.devices import is_out_of_memory
 from vidcap.errors import VidcapError, brief
 from vidcap.pretrained.hub import pretrained, whole_model
-from vidcap.text.sentences import sentence_ends, whole_sentences
+from vidcap.pretrained.token_merging import MergingEncoder, Spread
+from vidcap.text.clauses import has_whole_clause
+from vidcap.text.sentences import sentence_ends
 
-_TEMPERATURE = 0.7
+_TEMPERATURE, _TOP_K = 0.7, 20
+_MERGED = (0.3, *[0.12] * 9)  # of 1,024 patches, 230 reach the last layers
 Frames = Sequence[np.ndarray]
+Answer = tuple[str, bool]  # the text, and whether the model ended it itself
 
 
 class Vlm:
+    """If `is_smol_on_cpu`, it keeps no state between calls, so threads can share it."""
+
     def __init__(self, name: str, device: torch.device) -> None:
         half = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
         dtype = torch.bfloat16 if half else torch.float32
         self._name = name
-        self._model = whole_model(AutoModelForImageTextToText, name, device=device, dtype=dtype)
+        self.model = model = whole_model(AutoModelForImageTextToText, name, device=device, dtype=dtype)
         self._processor = processor = pretrained(AutoProcessor, name)
         if not getattr(processor, "chat_template", None) or not hasattr(processor, "image_processor"):
             raise VidcapError(f"{name}: it takes no instructions about images. Choose a vision-language chat model.")
-        processor.tokenizer.padding_side = "left"
         if hasattr(processor.image_processor, "do_image_splitting"):
             processor.image_processor.do_image_splitting = False  # tiles cost 13 times as much, and suit documents
+        self.is_smol_on_cpu = model.config.model_type == "smolvlm" and device.type == "cpu"
+        if model.config.model_type == "smolvlm":
+            processor.image_processor.do_resize = False  # or it enlarges each frame for tiling, and shrinks it again
+        self._tokenizer = processor.tokenizer
+        self._ends = {*np.atleast_1d(model.generation_config.eos_token_id).tolist(), self._tokenizer.eos_token_id}
+        self._tokens_of = functools.cache(self._whole_tokens)
+        self._cache = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
-    @torch.inference_mode()
-    def __call__(self, clips: Sequence[Frames], how: Prompting, beam: int = 1, each: int = 1) -> list[list[str]]:
-        """`each` captions a clip: its likeliest, then sampled ones."""
-        try:
-            inputs = self._inputs(clips, how.instruction)
+    def merge_tokens(self, spread: Spread, fewest_frames: float) -> None:
+        tower = self.model.model.vision_model
+        tower.encoder = MergingEncoder(tower.encoder.layers, _MERGED, spread, fewest_frames)
+
+    def answers(self, views: Sequence[Frames], questions: Sequence[Question]) -> list[list[Answer]]:
+        """To each question about each view. The views must be alike in shape, and are read once, as they cost most."""
+        with self._running():
+            inputs = self._inputs(views, questions[0].instruction)
+            others = {each.instruction for each in questions} - {questions[0].instruction}
+            prompts = {text: self._inputs(views[:1], text) for text in others}
+            rows = [prompts.get(each.instruction, inputs)["input_ids"][0].tolist() for each in questions]
+            alike = [len(set(tokens)) == 1 for tokens in zip(*rows, strict=False)]
+            shared = [*alike[:-1], False].index(False)  # each row keeps a token to go on from
+            opening = {name: _cut(value, inputs["input_ids"], shared) for name, value in inputs.items()}
+            cache = self.model(**opening, use_cache=True, logits_to_keep=1).past_key_values
+            cache.reorder_cache(torch.arange(len(views), device=self.model.device).repeat_interleave(len(rows)))
+            answers = self._continue(cache, [row[shared:] for _ in views for row in rows], [*questions] * len(views))
+        return [answers[at : at + len(rows)] for at in range(0, len(answers), len(rows))]
+
+    def best_answer(self, frames: Frames, question: Question, beam: int) -> Answer:
+        """By beam search."""
+        with self._running():
+            inputs = self._inputs([frames], question.instruction)
             start = inputs["input_ids"].shape[1]
-            options: dict[str, Any] = {"do_sample": False, "num_beams": beam}
-            if each > 1:
-                inputs, options = self._repeated(inputs, each), _sampling(each)
-            with torch.random.fork_rng([self._model.device] if self._model.device.type == "cuda" else []):
-                torch.manual_seed(0)
-                options["use_cache"] = True  # some models' files turn it off
-                options["pad_token_id"] = self._processor.tokenizer.pad_token_id  # SmolVLM2's config has a wrong one
-                said = self._model.generate(
-                    **inputs, **options, max_new_tokens=how.tokens, stopping_criteria=self._enough(start, how)
-                )[:, start:]
-        except (IndexError, KeyError, MemoryError, RuntimeError, TypeError, ValueError) as error:
-            if is_out_of_memory(error):
-                remedy = "a smaller model" if self._model.device.type == "cpu" else "`--device cpu`"
-                raise VidcapError(f"{self._name} ran out of memory. Use fewer `--frames`, or {remedy}.") from error
-            raise VidcapError(f"{self._name} cannot describe frames ({brief(error)}). Choose another model.") from error
-        tokenizer = self._processor.tokenizer
-        stops = {*np.atleast_1d(self._model.generation_config.eos_token_id), *tokenizer.all_special_ids}
-        texts = [
-            whole_sentences(tokenizer.decode(row, skip_special_tokens=True), how.sentences, row[-1] in stops)
-            for row in said.tolist()
-        ]
-        return [texts[at : at + each] for at in range(0, len(texts), each)]
+            said = self.model.generate(
+                **inputs,
+                do_sample=False,
+                num_beams=beam,
+                max_new_tokens=question.tokens,
+                logits_processor=[lambda tokens, scores: self._allowed(scores, question, tokens.shape[1] == start)],
+                use_cache=True,  # some models' files turn it off
+                pad_token_id=self._tokenizer.pad_token_id,  # SmolVLM2's config has a wrong one
+            )[0, start:].tolist()
+        return self._text(said), not self._ends.isdisjoint(said)
 
-    def _inputs(self, clips: Sequence[Frames], instruction: str) -> Any:
-        texts = [
-            self._processor.apply_chat_template(
-                [
-                    {
-                        "role": "user",
-                        "content": [*[{"type": "image"}] * len(clip), {"type": "text", "text": instruction}],
-                    }
-                ],
-                add_generation_prompt=True,
-            )
-            for clip in clips
-        ]
-        images = [[Image.fromarray(frame) for frame in clip] for clip in clips]
-        inputs = self._processor(text=texts, images=images, padding=True, return_tensors="pt")
-        return inputs.to(self._model.device, self._model.dtype)
+    def _continue(self, cache: Any, rows: list[list[int]], questions: Sequence[Question]) -> list[Answer]:
+        """The rows go in step, and a longer prompt is still being read while the others answer. So none is padded,
+        which would upset both Qwen's positions and the running state of a hybrid model.
+        """
+        device, luck = self.model.device, torch.Generator().manual_seed(0)
+        starts, answers = list(map(len, rows)), dict[int, Answer]()
+        live, read, width = list(range(len(rows))), 0, min(starts)
+        while live:
+            tokens = torch.tensor([rows[number][read:width] for number in live], device=device)
+            scores = self.model(input_ids=tokens, **{self._cache: cache}, use_cache=True, logits_to_keep=1).logits
+            for number, own in zip(live, scores[:, -1].float().cpu(), strict=True):
+                row, question = rows[number], questions[number]
+                if len(row) > width:
+                    continue
+                own = self._allowed(own, question, len(row) == starts[number])
+                row.append(_drawn(own, luck) if question.sampled else int(own.argmax()))
+                text, ended = self._text(said := row[starts[number] :]), row[-1] in self._ends
+                if ended or len(said) >= question.tokens or _is_enough(text, question):
+                    answers[number] = text, ended
+            staying = [place for place, number in enumerate(live) if number not in answers]
+            if 0 < len(staying) < len(live):
+                cache.reorder_cache(torch.tensor(staying, device=device))
+            live, read, width = [live[place] for place in staying], width, width + 1
+        return [answers[number] for number in range(len(rows))]
 
-    def _repeated(self, inputs: Any, times: int) -> dict[str, Any]:
-        """Read each prompt once, up to its last token, and go on from there `times` times. The frames cost most."""
-        tokens, mask = inputs["input_ids"], inputs["attention_mask"]
-        opening = {name: value[:, :-1] if value.shape == tokens.shape else value for name, value in inputs.items()}
-        places = (mask[:, :-1].cumsum(1) - 1).clamp(min=0)
-        cache = self._model(**opening, position_ids=places, use_cache=True, logits_to_keep=1).past_key_values
-        cache.batch_repeat_interleave(times)
-        tokens, mask = (part.repeat_interleave(times, 0) for part in (tokens, mask))
-        name = "cache" if "cache" in inspect.signature(self._model.forward).parameters else "past_key_values"
-        return {"input_ids": tokens, "attention_mask": mask, name: cache}
+    def _inputs(self, views: Sequence[Frames], instruction: str) -> Any:
+        """Through the chat template's own tokenizing, which knows whether the template has put in a first token."""
+        images = [[{"type": "image", "image": Image.fromarray(frame)} for frame in view] for view in views]
+        chats = [[{"role": "user", "content": [*own, {"type": "text", "text": instruction}]}] for own in images]
+        inputs = self._processor.apply_chat_template(
+            chats, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+        )
+        return inputs.to(self.model.device, self.model.dtype)
 
-    def _enough(self, start: int, how: Prompting) -> StoppingCriteriaList:
-        def has_its_sentences(tokens: torch.Tensor, scores: object, **_: object) -> torch.Tensor:
-            texts = self._processor.tokenizer.batch_decode(tokens[:, start:], skip_special_tokens=True)
-            # Only what follows a full stop shows that it ended a sentence, and not "3." of "3.5".
-            counts = [sum(end < len(text) for end in sentence_ends(text)) for text in texts]
-            return tokens.new_tensor(counts) >= how.sentences
-
-        return StoppingCriteriaList([has_its_sentences])
-
-
-def _sampling(each: int) -> dict[str, Any]:
-    def first_is_likeliest(tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        scores[::each] = scores[::each].where(scores[::each] == scores[::each].amax(1, keepdim=True), float("-inf"))
+    def _allowed(self, scores: Tensor, question: Question, first: bool) -> Tensor:
+        if first and (openings := self._tokens_of(question.openings)):
+            scores, given = torch.full_like(scores, -math.inf), scores
+            scores[..., openings] = given[..., openings]
+        scores[..., self._tokens_of(question.banned)] = -math.inf
         return scores
 
-    chooser = LogitsProcessorList([first_is_likeliest])
-    return {"do_sample": True, "num_beams": 1, "temperature": _TEMPERATURE, "top_k": 20, "logits_processor": chooser}
+    def _whole_tokens(self, words: tuple[str, ...]) -> list[int]:
+        """Those that are one of the words. Without a space before it, "man" is also the end of "human"."""
+        spellings = [spelling for word in words for spelling in (f" {word}", word.title(), f" {word.title()}")]
+        encoded = [self._tokenizer.encode(spelling, add_special_tokens=False) for spelling in spellings]
+        return [tokens[0] for tokens in encoded if len(tokens) == 1]
+
+    def _text(self, tokens: list[int]) -> str:
+        return self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        try:
+            with torch.inference_mode():
+                yield
+        except (AttributeError, IndexError, KeyError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+            if is_out_of_memory(error):
+                remedy = "a smaller model" if self.model.device.type == "cpu" else "`--device cpu`"
+                raise VidcapError(f"{self._name} ran out of memory. Use fewer `--frames`, or {remedy}.") from error
+            raise VidcapError(f"{self._name} cannot describe frames ({brief(error)}). Choose another model.") from error
+
+
+def _is_enough(text: str, question: Question) -> bool:
+    """Only what follows a digit's full stop shows that it ended a sentence, and not "3." of "3.5"."""
+    sentences = sum(end < len(text) or not text[:-1][-1:].isdigit() for end in sentence_ends(text))
+    return sentences >= question.sentences if question.sentences else bool(sentences) or has_whole_clause(text)
+
+
+def _cut(value: Any, tokens: Tensor, length: int) -> Any:
+    """Inputs that have a value for each token are cut with them."""
+    return value[:, :length] if getattr(value, "shape", None) == tokens.shape else value
+
+
+def _drawn(scores: Tensor, luck: torch.Generator) -> int:
+    best = scores.topk(_TOP_K)
+    return int(best.indices[torch.multinomial((best.values / _TEMPERATURE).softmax(0), 1, generator=luck)])

@@ -1,9 +1,11 @@
 """Tell where a sentence ends, and whether it stops too soon."""
 
 import re
+from itertools import pairwise
 
 from vidcap.text.tokens import one_line
 
+BLANK = "The screen is blank."
 _END = re.compile(r"""[.!?]+["'\u201d\u2019)]*(?=\s|$)|[\u3002\uff01\uff1f]""")
 _NO_END = re.compile(r"(?:\b(?:mrs?|ms|dr|prof|st|mt|vs|no|[a-z](?:\.[a-z])*)|(?:^|[:.]\s)\d+)\.$", re.IGNORECASE)
 _CLAUSE = re.compile(r"[,;:]\s|\s(?=(?:and|but|while|which|that|with|as|who|where)\s)")
@@ -23,6 +25,13 @@ def dangles(caption: str) -> bool:
 
 def sentence_ends(text: str) -> list[int]:
     return [found.end() for found in _END.finditer(text) if not _NO_END.search(text[: found.end()])]
+
+
+def without_repeats(text: str) -> str:
+    """Each sentence once."""
+    ends = sentence_ends(text)
+    sentences = [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
+    return "".join(each for at, each in enumerate(sentences) if each.strip() not in map(str.strip, sentences[:at]))
 
 
 def whole_sentences(text: str, most: int | None, finished: bool) -> str:

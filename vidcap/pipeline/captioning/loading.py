@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -38,20 +38,21 @@ class Choice:
                 f"{self.source}: `--style`, `--prompt` and `--frames` steer a pretrained model, and this one was "
                 f"trained here. Add `--model {DEFAULT_VLM}`."
             )
-        if self.kind != "checkpoint" and (self.weights or self.fast):
-            raise UsageError(f"{self.source}: `--weights` and `--fast` are for a trained model's backbone.")
+        if self.kind != "checkpoint" and self.weights:
+            raise UsageError(f"{self.source}: `--weights` is for a trained model's backbone.")
 
     @cached_property
     def describer(self) -> Describer:
+        how = replace(self.prompting or Prompting(), fast=self.fast)
         # Imported late: each kind's libraries take seconds.
         if self.kind == "remote":
             from vidcap.pipeline.captioning.remote import RemoteDescriber
 
-            return RemoteDescriber(self.source, self.server, self.prompting or Prompting(), self.workdir)
+            return RemoteDescriber(self.source, self.server, how, self.workdir)
         if self.kind == "vlm":
-            from vidcap.pipeline.captioning.vlm import LocalDescriber
+            from vidcap.pipeline.captioning.local import LocalDescriber
 
-            describer = LocalDescriber(self.source, self.prompting or Prompting(), self.device, self.workdir)
+            describer = LocalDescriber(self.source, how, self.device, self.workdir)
             describer.introduce()
             return describer
         from vidcap.pipeline.captioning.trained import TrainedDescriber

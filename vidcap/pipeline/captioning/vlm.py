@@ -1,13 +1,9 @@
 """Caption with a pretrained vision-language model (VLM), which needs no training."""
 
-import logging
 from abc import abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
-from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,46 +11,40 @@ from vidcap.configs.prompting import Prompting
 from vidcap.configs.recipe import Preprocessing, Sampling
 from vidcap.console import progress
 from vidcap.data.examples import Example
+from vidcap.errors import VidcapError, VideoError
+from vidcap.extractors.keyframes import keyframes
 from vidcap.files import key_of
-from vidcap.media.identity import stamp_of
 from vidcap.pipeline.captioning.describer import FORMAT, Describer, Said, beam_width
 from vidcap.pipeline.captioning.footage import Footage, Seen, frames_of
+from vidcap.pipeline.captioning.parallel import in_parallel
 from vidcap.pipeline.decoding import announce
-from vidcap.pretrained.downloads import download_size, weight_files
-from vidcap.workspace.caches import PRETRAINED
-from vidcap.workspace.workdir import Workdir, size_text
+from vidcap.text.sentences import BLANK
+from vidcap.workspace.workdir import Workdir
 
-if TYPE_CHECKING:
-    from vidcap.pretrained.vlm import Vlm
-
-log = logging.getLogger(__name__)
+_METHOD = 2  # as FORMAT, but for VLMs alone
 _FORM = Preprocessing((768, 768), 1.0, "within", "bicubic", (0, 0, 0), (1, 1, 1))  # the model does the rest
-_FRAMES_AT_ONCE = 8
-Answers = Generator[tuple[Seen, list[str]], None, None]
+_MOST_FAILURES = 8  # in a row; then the fault is the model's or its server's, and not the clips'
 
 
 class VlmDescriber(Describer):
     """What a local VLM shares with a remote one."""
 
     costly = True
+    _in_flight: int  # how many clips it is asked about at once
 
     def __init__(self, name: str, how: Prompting, workdir: Workdir) -> None:
         self.name, self._how, self._workdir = name, how, workdir
 
     @abstractmethod
     def _answer(self, frames: list[np.ndarray], beam: int, each: int) -> list[str]:
-        """`each` captions of one clip: its likeliest, then sampled ones."""
-
-    @abstractmethod
-    def _answers(self, seen: Iterator[Seen], beam: int, each: int, failed: dict[Path, str]) -> Answers:
-        """The same for many clips, in any order."""
+        """Up to `each` captions of one clip, the best first. Raises VideoError if only this clip is at fault."""
 
     @property
     def forms(self) -> tuple[Preprocessing, ...]:
         return (_FORM,)
 
     def settings(self, beam: int | None) -> str:
-        return key_of(self._how.instruction, self._how, beam_width(beam) or 1, FORMAT)
+        return key_of(self._how.instruction, self._how, beam_width(beam) or 1, FORMAT, _METHOD)
 
     def describe(
         self, examples: list[Example], beam: int | None, failed: dict[Path, str]
@@ -63,62 +53,48 @@ class VlmDescriber(Describer):
             yield example, Said(caption, seconds)
 
     def describe_footage(self, footage: Footage, beam: int | None) -> str:
-        frames = [footage.frames[number][0] for number in footage.sampled(Sampling(max_frames=self._how.frames))]
-        return self._answer(frames, beam or 1, 1)[0]
+        frames = [footage.frames[number][0] for number in footage.sampled(Sampling(max_frames=self._how.decoded))]
+        return self._captions(frames, beam or 1, 1)[0]
 
     def generate(
         self, examples: list[Example], failed: dict[Path, str], beam: int = 1, each: int = 1
     ) -> Iterator[tuple[Example, list[str], float]]:
-        """Each clip, as it is done, with `each` captions and its length."""
+        """Each clip, as it is done, with up to `each` captions and its length."""
+        failures, counted, failed_before = 0, 0, len(failed)
+
+        def ask(clip: Seen) -> list[str]:
+            nonlocal failures
+            try:
+                captions, failures = self._captions(clip[1], beam, each), 0
+                if not captions[0]:
+                    raise VideoError(f"{self.name} said nothing. Try another `--prompt`.")
+                return captions
+            except VideoError as error:
+                failed.update(announce({Path(clip[0].path): str(error)}))
+                if (failures := failures + 1) >= _MOST_FAILURES:
+                    raise VidcapError(
+                        f"{self.name}: {failures} clips failed in a row. Finished ones are kept."
+                    ) from None
+                return []
+
+        self.warm_up()  # before the clock starts, so that the time left is true
         with (
-            closing(frames_of(examples, _FORM, self._how.frames, self._workdir, failed)) as seen,
-            closing(self._answers(seen, beam, each, failed)) as answers,
+            closing(frames_of(examples, _FORM, self._how.decoded, self._workdir, failed)) as seen,
+            closing(in_parallel(ask, seen, self._in_flight)) as answers,
             progress("Captioning", len(examples), "clips") as advance,
         ):
             for (example, _, seconds), captions in answers:
-                if captions[0]:
+                if captions:
                     yield example, captions, seconds
-                else:
-                    failed |= announce({Path(example.path): f"{self.name} said nothing. Try another `--prompt`."})
-                advance(1)
+                advance(bool(captions) + (lost := len(failed) - failed_before) - counted)
+                counted = lost
 
+    def _captions(self, frames: list[np.ndarray], beam: int, each: int) -> list[str]:
+        if chosen := [frames[number] for number in keyframes(frames, self._how.shown)]:
+            return self._answer(chosen, beam, each)
+        middle = frames[len(frames) // 2]
+        return self._answer([middle], beam, each) if self._can_tell(middle) else [BLANK]
 
-class LocalDescriber(VlmDescriber):
-    def __init__(self, name: str, how: Prompting, device: str, workdir: Workdir) -> None:
-        super().__init__(name, how, workdir)
-        self._device = device
-
-    @cached_property
-    def weights(self) -> str:
-        if not weight_files(self.name):
-            self.warm_up()
-        local = Path(self.name).is_dir()
-        versions = [stamp_of(file) if local else file.parent.name for file in weight_files(self.name)]
-        return PRETRAINED + key_of(self.name, versions)
-
-    def warm_up(self) -> None:
-        _ = self._vlm
-
-    def _answer(self, frames: list[np.ndarray], beam: int, each: int) -> list[str]:
-        return self._vlm([frames], self._how, beam, each)[0]
-
-    def _answers(self, seen: Iterator[Seen], beam: int, each: int, failed: dict[Path, str]) -> Answers:
-        while batch := list(islice(seen, max(1, _FRAMES_AT_ONCE // self._how.frames))):
-            yield from zip(batch, self._vlm([frames for _, frames, _ in batch], self._how, beam, each), strict=True)
-
-    @cached_property
-    def _vlm(self) -> "Vlm":
-        from vidcap.devices import choose_device
-        from vidcap.pretrained.vlm import Vlm  # slow to import
-
-        return Vlm(self.name, choose_device(self._device))
-
-    def introduce(self) -> None:
-        """Say which model this is, and what it costs to get."""
-        if files := weight_files(self.name):
-            size = size_text(sum(file.stat().st_size for file in files))
-            cost = size if Path(self.name).is_dir() else f"a {size} download, already here"
-        else:
-            coming = download_size(self.name)
-            cost = f"downloading {size_text(coming)}, once" if coming else "a download of unknown size"
-        log.info("Using the pretrained model %s (%s).", self.name, cost)
+    def _can_tell(self, blank: np.ndarray) -> bool:
+        """Whether to ask about a blank frame. A small model makes up a scene, but a user's question gets its answer."""
+        return self._how.prompt is not None

@@ -1,0 +1,53 @@
+"""Make SmolVLM's vision tower cheaper by merging patches that are alike (ToMe: Bolya et al., 2023)."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers.modeling_outputs import BaseModelOutput
+
+Spread = Callable[[Callable[[Tensor], Tensor], Iterable[Tensor]], list[Tensor]]  # a `map`, which may use threads
+
+
+class MergingEncoder(nn.Module):
+    """`shares[n]` of the tokens that reach layer n are first merged into others. In the end, each patch gets the
+    token that it went into, so the language model sees the usual grid. Fewer than `fewest` images are left whole.
+    """
+
+    def __init__(self, layers: nn.ModuleList, shares: Sequence[float], spread: Spread, fewest: float) -> None:
+        super().__init__()
+        self.layers, self._shares, self._spread = layers, dict(enumerate(shares)), spread
+        self._fewest = fewest
+
+    def forward(self, inputs_embeds: Tensor, **_: Any) -> BaseModelOutput:
+        shares = self._shares if len(inputs_embeds) >= self._fewest else {}
+        states: Any = torch.stack(self._spread(partial(self._encode, shares), inputs_embeds))
+        return BaseModelOutput(last_hidden_state=states)
+
+    @torch.inference_mode()
+    def _encode(self, shares: dict[int, float], tokens: Tensor) -> Tensor:
+        """(patches, width) -> the same."""
+        sizes, owners, bias = torch.ones_like(tokens[:, 0]), torch.arange(len(tokens), device=tokens.device), None
+        for number, layer in enumerate[Any](self.layers):
+            if fewer := int(len(tokens) * shares.get(number, 0)):
+                targets = _targets(layer.self_attn.k_proj(layer.layer_norm1(tokens)), fewer)
+                sums = tokens.new_zeros(len(tokens) - fewer, tokens.shape[1]).index_add(
+                    0, targets, tokens * sizes[:, None]
+                )
+                sizes = sizes.new_zeros(len(sums)).index_add(0, targets, sizes)
+                tokens, owners = sums / sizes[:, None], targets[owners]
+                bias = sizes.log()[None, None, None]  # a token draws as much attention as its patches would
+            tokens = layer(tokens[None], bias)[0]
+        return tokens[owners]
+
+
+def _targets(keys: Tensor, fewer: int) -> Tensor:
+    """Each token's new number. The `fewer` even tokens that are most like an odd one share its number."""
+    keys, numbers = F.normalize(keys), torch.arange(len(keys), device=keys.device)
+    likeness, partners = (keys[::2] @ keys[1::2].T).max(1)
+    merged = likeness.topk(fewer).indices
+    numbers[2 * merged] = 2 * partners[merged] + 1
+    return numbers.unique(return_inverse=True)[1]
