@@ -51,8 +51,10 @@ def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
     return [" ".join(without_punctuation(line.split())) for line in lines[:-1]]
 
 
-def meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> tuple[float, list[float]]:
-    """The corpus score and each clip's, from tokenized sentences."""
+def meteor(
+    predictions: Sequence[str], references: Sequence[Sequence[str]]
+) -> tuple[float, list[float], list[list[float]]]:
+    """The corpus score, each clip's, and the counts that METEOR makes them from. The sentences are tokenized."""
     jar = Path(coco_meteor.__file__).with_name(coco_meteor.METEOR_JAR)
     command = _java("-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm")
     with tempfile.TemporaryFile() as errors:
@@ -70,7 +72,7 @@ def meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> t
             process.kill()
             with suppress(OSError):
                 process.communicate()
-    return whole, each
+    return whole, each, [list(map(float, line.split())) for line in counts]
 
 
 def _ask(process: subprocess.Popen[bytes], fields: list[str], answers: int) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
@@ -18,3 +19,9 @@ def overlap_scores(predictions: Sequence[str], references: Sequence[Sequence[str
     scores["rouge_l"] = Rouge().compute_score(truth, said)
     scores["cider"] = Cider().compute_score(truth, said)
     return {name: (float(whole), [float(one) for one in each]) for name, (whole, each) in scores.items()}
+
+
+def bleu_counts(prediction: str, references: Sequence[str]) -> list[float]:
+    """Its length and the closest reference's, then how many 1- to 4-grams it has, and how many of them are right."""
+    counts = cook_test(prediction, cook_refs(references), eff="closest")
+    return [counts["testlen"], counts["reflen"], *counts["guess"], *counts["correct"]]
