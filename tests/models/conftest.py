@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from vidcap.configs.loading import load_config
-from vidcap.models import build_model
+from vidcap.models.building import build_model
 from vidcap.models.tensors import Batch
 from vidcap.text.vocabulary import END, PAD
 

@@ -1,38 +1,23 @@
-from dataclasses import replace
-
 import pytest
 import torch
 
 from benchmarks.usual import plain_loss
-from vidcap.configs.loading import preset_names
+from tests.support.training import EXAMPLE
+from vidcap.configs.loading import load_config, preset_names
+from vidcap.models.contract import CONTRACT, Subject, run_check
+from vidcap.pipeline.plugins import available, own_settings, using
 from vidcap.text.vocabulary import START
 
 
-@pytest.mark.parametrize("preset", preset_names())
-def test_every_parameter_gets_a_gradient(preset, make, batch):
-    model = make(preset).train()
-    model.total(model.losses(batch)).backward()
-    assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
-
-
-@pytest.mark.parametrize("preset", preset_names())
-def test_a_clip_gives_the_same_alone_and_in_a_padded_batch(preset, make, batch):
-    model = make(preset)
-    together = model.encode(batch.features, batch.mask)
-    alone = model.encode(batch.features[1:2, :2], batch.mask[1:2, :2])
-    torch.testing.assert_close(together.keys[1, :2], alone.keys[0])
-    torch.testing.assert_close(model.embed(together)[1], model.embed(alone)[0])
-    in_batch = model.decoder(together, batch.captions, batch.owners)
-    by_itself = model.decoder(alone, batch.captions[2:3, :2], torch.tensor([0]))
-    torch.testing.assert_close(in_batch.logits[in_batch.rows == 2], by_itself.logits)
-
-
-@pytest.mark.parametrize("preset", ["sibnet", "mtle"])
-def test_losses_ignore_padding_and_equal_a_row_for_each_caption(preset, make, batch):
-    model, rows = make(preset), batch.owners
-    features = batch.features.masked_fill(~batch.mask[..., None], -5)
-    plain = replace(batch, features=features[rows], mask=batch.mask[rows], clips=rows, owners=torch.arange(4))
-    torch.testing.assert_close(model.losses(batch), model.losses(plain))
+@pytest.mark.parametrize("preset", [*preset_names(), "example"])
+def test_every_model_keeps_the_contract(preset):
+    with using(EXAMPLE):
+        config = load_config(
+            preset, {"decoder.hidden": 24, "decoder.words": 16, "decoder.attention": 8}, own_settings()
+        )
+        subject = Subject(config, available()[preset].kind if preset == "example" else None)
+    for check in CONTRACT.values():
+        run_check(check, subject)
 
 
 def test_the_decoder_is_a_standard_lstm_over_word_and_attended_value(make, batch):

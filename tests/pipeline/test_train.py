@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vidcap
-from tests.support import TINY, TINY_FLAGS, zoo
+from tests.support import TINY, TINY_FLAGS, noise_video, zoo
 from tests.support.training import SMALL_MTLE, SMALL_SIBNET, log_of, loss_with_and_without_compiling, skip_curves
 from vidcap.configs.loading import load_config, preset_names
 from vidcap.data.examples import Example
@@ -17,6 +18,7 @@ from vidcap.pipeline.checkpoint import read_checkpoint
 from vidcap.pipeline.figures.curves import draw_curves
 from vidcap.pipeline.training.complements import farthest_captions
 from vidcap.pipeline.training.trainer import Trainer, rate_factor
+from vidcap.workspace.runs import Run
 from vidcap.workspace.workdir import Workdir
 
 
@@ -92,6 +94,59 @@ def test_reruns_never_overwrite_a_run(tmp_path, cli, work):
     captions.write_text(original)
     assert "Resuming 'sibnet' after epoch 2" in cli("train", *TINY_FLAGS, "--epochs", 3).stderr
     assert "sibnet (latest): 3 of 3 epochs" in cli("status").stdout
+
+
+def test_a_run_is_repeated_from_its_name_or_its_record(tmp_path, cli, work):
+    captions = zoo(tmp_path, 12)
+    first = vidcap.train(config="baseline", settings=TINY, name="first", seed=3).checkpoint
+    shutil.copy(first.with_name("run.json"), "paper.json")
+    assert "'paper-repeat' is trained" in cli("train", "--config", "paper.json").stdout
+    captions.write_text(captions.read_text().replace("dog", "puppy"))
+    cli("features", "import", "zoo.npz", "--name", "later")
+    assert "Repeating 'first'" in cli("train", "--config", "first").stderr
+    for name in ("paper-repeat", "first-repeat"):
+        assert read_checkpoint(work / "runs" / name / "best.safetensors").digest == read_checkpoint(first).digest
+    warning = "no exact repeat of 'paper', which differs in its features' backbone, its clips, captions or splits"
+    assert warning in cli("train", "--config", "paper.json").stderr
+    other = vidcap.train(config=first.with_name("run.json"), seed=4)
+    assert other.name == "first-repeat-2" and log_of(other)[0]["loss"] != Run(first.parent).history()[0]["loss"]
+    assert "cannot be read" in cli("train", "--config", first.with_name("data.json"), status=1).stderr
+
+
+def test_train_extracts_what_its_config_names_from_the_videos_given(cli, tiny_weights, work):
+    for number, name in enumerate(["videos/a", "videos/b", "others/c"]):
+        noise_video(Path(f"{name}.mp4"), number, seconds=2).with_suffix(".txt").write_text(f"noise of kind {name[-1]}")
+    Path("videos/bad.mp4").write_text("no video")
+    Path("mine.toml").write_text(f'base = "best"\n[features]\nbackbone = "{tiny_weights}"\nfps = 1')
+    vidcap.extract("others", backbone=str(tiny_weights), fps=1)
+    result = cli("train", "videos", "--config", "mine.toml", *TINY_FLAGS, status=1)  # for bad.mp4
+    assert "Only 2 training clips: too few" in result.stderr and "`vidcap caption videos --model " in result.stderr
+    run = Run(work / "runs/mine")
+    assert [example.id for example in run.examples()] == ["a", "b"] and run.record().recipe.sampling.fps == 1
+    vidcap.extract("others", backbone=str(tiny_weights), fps=2)
+    tuned = Run(vidcap.train(paths="others", start_from="mine").checkpoint.parent)
+    assert tuned.record().recipe == run.record().recipe
+    assert "Captions go after `--captions`" in cli("train", "videos/a.txt", "--config", "mine.toml", status=1).stderr
+    Path("mine.toml").write_text("features.fsp = 1")
+    assert "mine.toml: its features cannot be read" in cli("train", "videos", "--config", "mine.toml", status=2).stderr
+
+
+def test_small_data_holds_out_a_tenth_and_no_epoch_is_called_best(tmp_path, cli, work):
+    zoo(tmp_path, 40, splits=False)
+    messages = cli("train", *TINY_FLAGS).stderr
+    assert "36 train, 0 val, 4 test" in messages and "best" not in messages
+    assert [(epoch["best"], epoch["kept"]) for epoch in Run(work / "runs/sibnet").history()] == [(0, 1), (0, 1)]
+
+
+def test_a_run_from_before_that_rule_resumes_with_its_splits(tmp_path, cli, work):
+    zoo(tmp_path, 40, splits=False)
+    cli("train", *TINY_FLAGS, "--set", "validate_from=0")
+    record = json.loads((path := work / "runs/sibnet/run.json").read_text())
+    del record["code"], record["plugin"], record["config"]["plugin"], record["config"]["data"]["validate_from"]
+    path.write_text(json.dumps(record))
+    for epochs in (3, 4):
+        messages = cli("train", *TINY_FLAGS, "--epochs", epochs).stderr
+        assert "32 train, 4 val, 4 test" in messages and f"Resuming 'sibnet' after epoch {epochs - 1}" in messages
 
 
 def test_a_nan_loss_stops_the_run_and_the_best_checkpoint_survives(tmp_path, work, monkeypatch):

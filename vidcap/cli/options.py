@@ -1,5 +1,6 @@
 """Options that several commands share, declared once."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,20 @@ def workdir() -> "Workdir":
     return Workdir.at(click.get_current_context().obj)
 
 
+def plugin(command: Any) -> Any:
+    """`--plugin`, whose models are on offer while the command runs."""
+
+    @functools.wraps(command)
+    def run(plugin: tuple[str, ...], **arguments: Any) -> Any:
+        from vidcap.pipeline.plugins import using
+
+        with using(plugin):
+            return command(**arguments)
+
+    text = "Add the models that this Python file or module defines. Repeatable."
+    return click.option("--plugin", multiple=True, metavar="FILE|MODULE", help=text)(run)
+
+
 paths = click.argument("paths", nargs=-1, required=True, type=Path, metavar="PATH...")
 runs = click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 device = click.option("--device", default="auto", show_default=True, help="auto, cpu, mps, cuda or cuda:N.")
@@ -38,11 +53,15 @@ weights = click.option(
 )
 fast = click.option("--fast", is_flag=True, help="Reuse a frame's features until the picture changes.")
 ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster that shares these folders.")
-model = click.option(
-    "--model",
-    metavar="RUN|FILE|HUB_ID",
-    help="A run, a checkpoint, or a pretrained model's hub id or folder.  [default: the latest run's best]",
+model = _together(
+    click.option(
+        "--model",
+        metavar="RUN|FILE|HUB_ID",
+        help="A run, a checkpoint, or a pretrained model's hub id or folder.  [default: the latest run's best]",
+    ),
+    plugin,
 )
+settings = click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 server = click.option("--server", metavar="URL", help="An OpenAI-compatible API that has the model named by --model.")
 beam = click.option(
     "--beam",
@@ -52,7 +71,7 @@ beam = click.option(
 )
 split = click.option("--split", metavar="NAME", help="train, val or test.  [default: test, if there is one]")
 per_clip = click.option(
-    "--per-clip", type=Path, metavar="FILE", help="Also write each clip's caption and scores, as CSV."
+    "--per-clip", type=Path, metavar="FILE", help="Also write each clip's caption, scores and references, as CSV."
 )
 prompting = _together(
     click.option("--style", type=click.Choice(list(STYLES)), help="A pretrained model's manner.  [default: short]"),
@@ -76,7 +95,8 @@ training = _together(
     click.option(
         "--captions", multiple=True, type=Path, metavar="FILE", help="Repeatable.  [default: found beside the videos]"
     ),
-    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable."),
+    settings,
+    plugin,
     click.option("--epochs", type=int, metavar="N", help="Short for --set train.epochs=N."),
     device,
     reading,

@@ -63,6 +63,7 @@ def captions(model: str | None, split: str | None, clips: int, output: Path | No
 
 @plot.command()
 @options.runs
+@options.plugin
 @_output
 def sweep(runs: tuple[str, ...], output: Path | None) -> None:
     """Validation curves of runs, and the best score against a swept setting (SibNet's Fig. 7)."""

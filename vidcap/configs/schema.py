@@ -3,10 +3,12 @@
 Checkpoints store a whole Config. A field added later needs a default that keeps older checkpoints' behaviour.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+
+MODEL_NAMES = ("sibnet", "mtle")  # ours; each has a section of that name
 
 Count = Annotated[int, Meta(ge=0, le=2**31)]
 Size = Annotated[int, Meta(ge=1, le=100_000)]
@@ -23,6 +25,7 @@ class DataConfig:
     split_seed: Count = 0  # apart from train.seed, so that runs with different seeds share a split
     folds: Count = 0  # cross-validate over this many folds, ignoring the files' splits
     fold: Count = 0  # which of them is the test set
+    validate_from: Count = 0  # of fewer videos than this that have no splits, hold out only the test set
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class SearchConfig:
 
 @dataclass(frozen=True)
 class Config:
-    model: Literal["sibnet", "mtle"] = "sibnet"
+    model: str = "sibnet"  # one of ours, or a plug-in's
     ensemble: Annotated[int, Meta(ge=1, le=100)] = 1  # train this many such models, which choose each word together
     data: DataConfig = DataConfig()
     sibnet: SibNetConfig = SibNetConfig()
@@ -111,6 +114,7 @@ class Config:
     decoder: DecoderConfig = DecoderConfig()
     train: TrainConfig = TrainConfig()
     search: SearchConfig = SearchConfig()
+    plugin: dict[str, Any] = field(default_factory=dict, hash=False)  # its own settings, which users call <model>.*
 
     @property
     def complement(self) -> str:

@@ -48,6 +48,8 @@ def assign_splits(examples: Sequence[Example], config: DataConfig) -> list[Examp
     videos = _shuffled([example for example in examples if example.split == "train"], config.split_seed)
     tenth = len(videos) // 10 if len(videos) >= FEWEST_TO_HOLD_OUT else 0
     moved = {video: split for n, split in enumerate(open_splits) for video in videos[n * tenth : (n + 1) * tenth]}
+    if given == {None} and len(videos) < config.validate_from:  # so few could hardly choose an epoch
+        moved = {video: split for video, split in moved.items() if split == "test"}
     return [replace(e, split=moved.get(e.digest, "train")) if e.split == "train" else e for e in examples]
 
 

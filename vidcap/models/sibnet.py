@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from vidcap.configs.schema import Config, SibNetConfig
-from vidcap.models.captioner import DECODERS, Captioner
+from vidcap.models.captioner import Captioner
 from vidcap.models.joint import JointEmbedding, ranking_loss
 from vidcap.models.temporal import DenseBlock, PlainBlock, Recurrent, TemporalConv
 from vidcap.models.tensors import Batch, Memory, masked_mean
@@ -63,8 +63,7 @@ class SibNet(Captioner):
         self.content = Branch(own, width, own.content_depth, *_CONTENT)
         self.semantic = Branch(own, width, own.semantic_depth, *_SEMANTIC) if own.semantic_depth else None
         key_width = (self.semantic or self.content).width
-        self.widths = key_width, self.content.width
-        self.decoder = DECODERS[config.decoder.kind](config.decoder, *self.widths, vocabulary_size)
+        self.add_decoder(config, key_width, self.content.width, vocabulary_size)
         self.autoencoder = Reconstruction(self.content.width, feature_width) if own.content_weight else None
         self.joint = JointEmbedding(key_width, vocabulary_size, own.joint) if own.semantic_weight else None
         self.margin = own.margin
@@ -87,8 +86,7 @@ class SibNet(Captioner):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         memory = self.encode(batch.features, batch.mask)
-        reading = self.decoder(self.recalled(memory, batch.features, batch.clips), batch.captions, batch.owners)
-        terms = {"decoder": reading.loss(self.smoothing) / len(batch.captions)}
+        terms = {"decoder": self.caption_loss(memory, batch)}
         if self.autoencoder:  # eq. 1
             error = torch.square(self.autoencoder(memory.values, batch.mask) - self.standardise(batch.features))
             terms["content"] = masked_mean(error.mean(-1, keepdim=True), batch.mask)[batch.owners].mean()

@@ -9,12 +9,14 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from vidcap.configs.plugins import PluginVersion
 from vidcap.configs.recipe import Recipe
 from vidcap.configs.schema import Config, SearchConfig
 from vidcap.errors import VidcapError
 from vidcap.files import dump_record, parse_record, write_bytes
-from vidcap.models import build_model
+from vidcap.models.building import build_model
 from vidcap.models.captioner import Captioner
+from vidcap.pipeline.plugins import Plugin, fault, plugin_for
 from vidcap.text.vocabulary import Vocabulary
 
 FORMAT = 1
@@ -37,6 +39,7 @@ class Description:
     recalled: int = 0  # how many training clips decoder.neighbours are found among
     labelled_by: tuple[str, ...] = ()  # the models that wrote some of the training captions
     origin: str | None = None  # the digest of the checkpoint that it was fine-tuned from
+    plugin: PluginVersion | None = None  # where its model's code is, if not in vidcap
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -51,8 +54,16 @@ class Description:
         own = replace(self.config.search, no_repeat=self.no_repeat)
         return own if beam is None else replace(own, beam=beam, samples=0)
 
-    def build(self) -> Captioner:
-        return build_model(self.config, self.feature_width, len(self.vocabulary), self.recalled)
+    def build(self, plugin: Plugin | None = None) -> Captioner:
+        sizes = self.feature_width, len(self.vocabulary), self.recalled
+        if plugin is None:
+            return build_model(self.config, *sizes)
+        try:
+            return build_model(self.config, *sizes, plugin.kind)
+        except Exception as error:
+            raise VidcapError(
+                f"{plugin.file}: '{plugin.name}' cannot be built: {fault(error, plugin.file)}."
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -67,22 +78,29 @@ class Checkpoint:
             key.removeprefix(f"{name}."): value for key, value in self.tensors.items() if key.startswith(f"{name}.")
         }
 
+    @cached_property
+    def plugin(self) -> Plugin | None:
+        """Raises VidcapError if it needs one that the user has neither named nor installed."""
+        version = self.description.plugin
+        return plugin_for(self.description.config.model, version, self.path) if version else None
+
     def captioner(self) -> Captioner:
         """The model as exported: ready to caption, and without the parts that only training needs."""
         with torch.random.fork_rng([]):
-            model = self.description.build()
+            model = self.description.build(self.plugin)
         model.drop_training_parts()
         weights = self.part("average") or self.part("model")
         try:
             model.load_state_dict({key: weights[key] for key in model.state_dict()})
         except (KeyError, RuntimeError) as error:
-            raise VidcapError(f"{self.path}: its weights do not fit its own settings ({error}).") from error
+            what = f"the model in {self.plugin.file}" if self.plugin else "its own settings"
+            raise VidcapError(f"{self.path}: its weights do not fit {what} ({error}).") from error
         return model.eval()
 
 
 def save_checkpoint(path: Path, description: Description, **parts: Tensors) -> None:
     tensors = {
-        f"{part}.{key}": value.detach().cpu().contiguous()
+        f"{part}.{key}": value.detach().to("cpu", copy=True).contiguous()  # safetensors refuses tied weights
         for part, each in parts.items()
         for key, value in each.items()
     }

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from vidcap.configs.plugins import PluginVersion
 from vidcap.configs.recipe import Recipe
 from vidcap.configs.schema import Config
 from vidcap.data.examples import Example
@@ -31,6 +32,8 @@ class RunRecord:
     fused: tuple[Recipe, ...] = ()  # further features, joined to those of `recipe`
     labelled_by: tuple[str, ...] = ()  # the models that wrote some of the training captions
     origin: str | None = None  # the digest of the checkpoint that it was fine-tuned from
+    code: tuple[str, ...] = ()  # digests of vidcap's training code: several if it changed midway, none in older runs
+    plugin: PluginVersion | None = None
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -73,7 +76,7 @@ class Run:
         return len(self.history()) >= self.record().config.train.epochs
 
     def record(self) -> RunRecord:
-        return read_record(self.folder / "run.json", RunRecord, FORMAT)
+        return read_run_record(self.folder / "run.json")
 
     def examples(self) -> list[Example]:
         return read_record(self.folder / "data.json", _Clips, FORMAT).clips
@@ -113,8 +116,13 @@ class Run:
             lock.release()
 
 
+def read_run_record(path: Path) -> RunRecord:
+    return read_record(path, RunRecord, FORMAT)
+
+
 def best_epoch(history: Sequence[dict[str, float]]) -> dict[str, float]:
-    return next(epoch for epoch in reversed(history) if epoch["best"])
+    """The one in best.safetensors. Older logs have no `kept`."""
+    return next(epoch for epoch in reversed(history) if epoch.get("kept", epoch["best"]))
 
 
 def all_runs(workdir: Workdir) -> list[Run]:
@@ -136,12 +144,19 @@ def find_runs(patterns: Sequence[str], workdir: Workdir) -> list[Run]:
         matches = (
             [run for run in runs if fnmatchcase(run.name, pattern)]
             or [run for run in runs if run.name.startswith(f"{pattern}_")]
-            or [run for run in [Run(Path(pattern).absolute())] if run.exists]
+            or [run for run in [run_at(pattern, workdir)] if run]
         )
         if not matches:
             raise VidcapError(f"{workdir.runs} has no run '{pattern}'. {_hint(pattern, runs)}")
         found += matches
     return list(dict.fromkeys(found))
+
+
+def run_at(source: PathLike, workdir: Workdir) -> Run | None:
+    """By its name, its folder or its run.json."""
+    path = Path(source).absolute()
+    named = [run for run in all_runs(workdir) if run.name == str(source)]
+    return next((run for run in [*named, Run(path.parent if path.name == "run.json" else path)] if run.exists), None)
 
 
 def find_checkpoint(model: PathLike | None, workdir: Workdir) -> Path:

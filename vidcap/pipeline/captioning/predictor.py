@@ -50,8 +50,9 @@ class Predictor:
         return self.description.span * self.search.views
 
     @property
+    @torch.inference_mode()
     def has_joint_space(self) -> bool:
-        return self.description.config.model == "sibnet" and self.description.config.sibnet.semantic_weight > 0
+        return self.model.embed_captions(torch.tensor([[END]], device=self.model.feature_mean.device)) is not None
 
     @torch.inference_mode()
     def text_vector(self, text: str) -> np.ndarray | None:

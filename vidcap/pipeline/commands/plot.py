@@ -67,8 +67,8 @@ def plot_captions(checkpoint: Path, split: str | None, most_clips: int, output: 
 def plot_sweep(runs: Sequence[Run], output: Path) -> None:
     groups = group_runs(runs)
     settings = [settings_of(group[0]) for group in groups.values()]
-    varying = [key for key in settings[0] if len({each[key] for each in settings}) > 1]
-    numeric = len(varying) == 1 and type(settings[0][varying[0]]) in (int, float)
+    varying = [key for key in settings[0] if len({each.get(key) for each in settings}) > 1]
+    numeric = len(varying) == 1 and all(type(each.get(varying[0])) in (int, float) for each in settings)
     axis = (varying[0], [each[varying[0]] for each in settings]) if numeric else None
     draw_sweep({label: [run.history() for run in group] for label, group in groups.items()}, axis, output)
 

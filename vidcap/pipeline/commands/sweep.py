@@ -7,14 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from vidcap.configs.loading import checked, load_config
+from vidcap.configs.loading import checked, default_preset, load_config
 from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.devices import captioner_device
 from vidcap.errors import UsageError, VidcapError
 from vidcap.pipeline.commands.train import Trained, default_name, train_run
 from vidcap.pipeline.corpus.gather import gather
+from vidcap.pipeline.plugins import own_settings
+from vidcap.pipeline.training.checking import checked_plugin
 from vidcap.pipeline.training.distributed import joined
+from vidcap.pipeline.training.fitting import Task
 from vidcap.workspace.runs import Run
 from vidcap.workspace.workdir import Workdir
 
@@ -31,6 +34,9 @@ def plan(
 ) -> dict[str, Config]:
     """Each run's name and config. All are checked before any is trained."""
     runs: dict[str, Config] = {}
+    own = own_settings()
+    shared = checked(settings, "--set", own)
+    configs = configs or [default_preset(shared, own)]
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     each_seed: Sequence[int | None] = seeds or (None,)
     # Seeds outermost: an interrupted sweep then has something for every variant.
@@ -38,7 +44,7 @@ def plan(
         repeat = ({} if seed is None else {"train.seed": seed}) | (
             {"data.folds": folds, "data.fold": fold} if folds else {}
         )
-        config = load_config(source, checked(settings, "--set") | checked(point, "--grid") | repeat)
+        config = load_config(source, shared | checked(point, "--grid", own) | repeat, own)
         parts = [prefix, default_name(source), *(f"{key.rpartition('.')[2]}={value}" for key, value in point.items())]
         parts += [f"fold{fold}" if folds else None, f"seed{config.train.seed}"]
         name = re.sub(r"[^\w.=+-]", "-", "_".join(filter(None, parts)))
@@ -55,12 +61,13 @@ def sweep(
     """Finished runs are skipped and interrupted ones resume. A run that fails does not stop the others."""
     for name in runs:
         Run.named(name, workdir)
+    plugins = {name: checked_plugin(config) for name, config in runs.items()}
     with joined(captioner_device(device)) as ranks:
         corpus = gather(captions, options, workdir)
         for number, (name, config) in enumerate(runs.items(), 1):
             log.info("Run %d of %d: %s", number, len(runs), name)
             try:
-                yield train_run(corpus, config, name, False, ranks, workdir)
+                yield train_run(Task.of(config, corpus, None, plugins[name]), name, False, ranks, workdir)
             except VidcapError as error:
                 if isinstance(error, UsageError) or ranks.size > 1:  # the other ranks would wait for this one
                     raise

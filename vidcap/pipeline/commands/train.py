@@ -1,33 +1,43 @@
 """Stage 3: train a captioner on the extracted clips."""
 
+import itertools
 import logging
 import re
+import shlex
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
-from itertools import count
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from vidcap.configs.loading import DEFAULT_PRESET, checked, flattened, load_config
-from vidcap.configs.recipe import recipe_differences
+from vidcap.configs.loading import checked, default_preset, features_named, load_config, settings_in
+from vidcap.configs.prompting import DEFAULT_VLM
+from vidcap.configs.recipe import Recipe, recipe_differences
 from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.devices import captioner_device, if_out_of_memory
-from vidcap.errors import VidcapError, some
+from vidcap.errors import VidcapError, count, some
 from vidcap.files import PathLike
 from vidcap.pipeline.checkpoint import Checkpoint, read_checkpoint
-from vidcap.pipeline.corpus.gather import Corpus, gather, split_sizes
+from vidcap.pipeline.commands.extract import extract
+from vidcap.pipeline.corpus.gather import gather, split_sizes
 from vidcap.pipeline.features.provider import prepare_spans
+from vidcap.pipeline.plugins import Plugins, named_models, own_settings, using
+from vidcap.pipeline.training.checking import checked_plugin
 from vidcap.pipeline.training.distributed import Ranks, joined
 from vidcap.pipeline.training.fitting import Task, fit
 from vidcap.pipeline.training.initialisation import check_origin
+from vidcap.pipeline.training.repeating import Original
+from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.code import UNRECORDED, training_code
 from vidcap.workspace.discovery import Paths, as_paths
 from vidcap.workspace.fingerprint import fingerprint
 from vidcap.workspace.runs import Run, best_epoch, find_checkpoint
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
+# Training clips. A data set that comes with splits was made to be learned, and may be narrow enough for fewer.
+_FEWEST_TO_LEARN, _FEWEST_WITH_SPLITS = 500, 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Trained:
     epoch: int  # which epoch that is
     cider: float  # its validation score
     up_to_date: bool  # the run was finished already
+    failed: dict[Path, str] = field(default_factory=dict, hash=False)  # the cause for each of `paths` left out
 
     def __str__(self) -> str:
         state = "is up to date" if self.up_to_date else "is trained"
@@ -46,12 +57,14 @@ class Trained:
 def train(
     captions: Paths = (),
     *,
+    paths: Paths = (),
     config: PathLike | None = None,
     start_from: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     name: str | None = None,
     epochs: int | None = None,
     seed: int | None = None,
+    plugin: Plugins = (),
     device: str = "auto",
     video_column: str | None = None,
     caption_column: str | None = None,
@@ -59,72 +72,164 @@ def train(
     encoding: str | None = None,
     workdir: PathLike | None = None,
 ) -> Trained:
-    """Train on the features of the latest `extract`, or resume an interrupted run.
+    """Train on the videos in `paths`, or on the features of the latest `extract`, or resume an interrupted run.
 
-    `captions` are looked for beside the videos if not given. `config` is a preset or a TOML file, and `settings`
-    such as {"decoder.hidden": 512} go on top of it. `start_from` is a run or a checkpoint to fine-tune, whose
-    settings are then the default.
+    `captions` are looked for beside the videos if not given. `config` is a preset, a TOML file or a run to repeat, and
+    `settings` such as {"decoder.hidden": 512} go on top of it. `start_from` is a run or a checkpoint to fine-tune,
+    whose settings are then the default. `plugin` names files or modules that define further models.
     """
-    folder = Workdir.at(workdir)
-    origin = None if start_from is None else read_checkpoint(find_checkpoint(start_from, folder))
+    folder, videos, files = Workdir.at(workdir), as_paths(paths), as_paths(captions)
     shortcuts = {key: value for key, value in (("train.epochs", epochs), ("train.seed", seed)) if value is not None}
-    base = config or (origin.description.config if origin else DEFAULT_PRESET)
-    chosen = load_config(base, checked(settings or {}, "--set") | shortcuts)
-    usual = "tuned" if origin else default_name(config or DEFAULT_PRESET)
+    reading = ReadOptions(video_column, caption_column, language, encoding)
+    with using(plugin):
+        plan = _plan(config, start_from, settings or {}, shortcuts, folder)
+        model, original = checked_plugin(plan.config), plan.original
     with joined(captioner_device(device)) as ranks:
-        corpus = gather(as_paths(captions), ReadOptions(video_column, caption_column, language, encoding), folder)
-        return train_run(corpus, chosen, name or usual, name is None, ranks, folder, origin)
+        failed = ranks.from_leader(_extract(videos, plan, device, folder) if videos and ranks.leads else {})
+        if original and not (videos or files) and (corpus := original.corpus(plan.config, folder)):
+            task = Task(plan.config, corpus, corpus.examples, plan.origin, model)
+        else:
+            files = files or (original.caption_files if original and not videos else [])
+            task = Task.of(plan.config, gather(files, reading, folder, videos), plan.origin, model)
+        if original:
+            original.introduce(task)
+        elif not plan.origin:
+            _warn_if_too_few(task, videos)
+        return replace(train_run(task, name or plan.name, name is None, ranks, folder), failed=failed)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    config: Config
+    name: str  # unless the user gives one
+    features: dict[str, Any]  # the options of `extract` that the preset names
+    origin: Checkpoint | None  # to fine-tune
+    original: Original | None  # to repeat
+
+    @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        """Those that an earlier model binds it to."""
+        return self.origin.description.recipes if self.origin else self.original.record.recipes if self.original else ()
+
+
+def _plan(
+    source: PathLike | None,
+    start_from: PathLike | None,
+    settings: Mapping[str, Any],
+    shortcuts: dict[str, int],
+    workdir: Workdir,
+) -> _Plan:
+    own, original = own_settings(), Original.named(source, workdir) if source else None
+    origin = None if start_from is None else read_checkpoint(find_checkpoint(start_from, workdir))
+    _ = origin and origin.plugin  # a missing one is named before its settings are found to be unknown
+    given = checked(settings, "--set", own) | shortcuts
+    if original:
+        config, name = load_config(original.record.config, given, own), f"{default_name(original.name)}-repeat"
+        return _Plan(config, name, {}, origin or original.origin(workdir), original)
+    if origin:
+        return _Plan(load_config(source or origin.description.config, given, own), "tuned", {}, origin, None)
+    source = source or default_preset(given, own)
+    config = load_config(source, given, own)
+    if config.model not in own and (unused := named_models()):
+        log.warning("Training %s. To train the plug-in's model, add `--set model=%s`.", config.model, unused[0])
+    return _Plan(config, default_name(source), features_named(source, own), None, None)
 
 
 def default_name(config: PathLike) -> str:
     return re.sub(r"[^\w.-]+", "-", Path(config).name.removesuffix(".toml")).strip(".-") or "run"
 
 
-def train_run(
-    corpus: Corpus,
-    config: Config,
-    name: str,
-    may_rename: bool,
-    ranks: Ranks,
-    workdir: Workdir,
-    origin: Checkpoint | None = None,
-) -> Trained:
+def _as_options(recipe: Recipe, workdir: Workdir) -> dict[str, Any]:
+    """Those of `extract` that give a recipe again."""
+    if recipe.imported:
+        raise VidcapError(f"That model's features were {recipe}, so videos cannot give them. Leave out the paths.")
+    return {
+        "backbone": recipe.backbone,
+        "weights": Catalogue(workdir).weights_file(recipe),
+        "fps": recipe.sampling.fps,
+        "max_frames": recipe.sampling.max_frames,
+        "fast": bool(recipe.reuse),
+        "int8": recipe.precision == "int8",
+    }
+
+
+def _extract(videos: list[Path], plan: _Plan, device: str, workdir: Workdir) -> dict[Path, str]:
+    failed: dict[Path, str] = {}
+    for number, options in enumerate([_as_options(recipe, workdir) for recipe in plan.recipes] or [plan.features]):
+        where = "cpu" if options.get("int8") else device
+        report = extract(videos, **options, add=number > 0, device=where, workdir=workdir.root)
+        log.info("Features: %s.", report)
+        failed |= report.failed
+        if not (report.done or report.cached):
+            raise VidcapError(f"{some(list(map(str, videos)))}: no video was read. Captions go after `--captions`.")
+    return failed
+
+
+def _warn_if_too_few(task: Task, videos: list[Path]) -> None:
+    clips = sum(example.split == "train" for example in task.examples)
+    if 0 < clips < (_FEWEST_WITH_SPLITS if any(each.split for each in task.corpus.examples) else _FEWEST_TO_LEARN):
+        command = shlex.join(
+            ["vidcap", "caption", *(map(str, videos) if videos else ["VIDEOS"]), "--model", DEFAULT_VLM]
+        )
+        remedy = "" if task.corpus.recipes[0].imported else f" A pretrained model needs none: `{command}`"
+        few = count(clips, "training clip")
+        log.warning("Only %s: too few to learn from scratch, so expect poor captions of new videos.%s", few, remedy)
+
+
+def train_run(task: Task, name: str, may_rename: bool, ranks: Ranks, workdir: Workdir) -> Trained:
     """A run of that name that was trained otherwise is never overwritten: it is an error, or the name gets a number."""
-    task = Task(config, corpus, corpus.split(config.data), origin)
+    runs = (Run.named(name if attempt == 1 else f"{name}-{attempt}", workdir) for attempt in itertools.count(1))
+    run = next(run for run in runs if not (may_rename and _differences(run, _continuing(run, task))))
+    run = Run.named(ranks.from_leader(run.name), workdir)
+    task = _continuing(run, task)
     log.info("Splits: %s.", split_sizes(task.examples))
     if not any(example.split == "train" for example in task.examples):
         raise VidcapError(
-            f"{some(corpus.files)}: no clip is in the training split. Without a split column, a file with val or "
+            f"{some(task.corpus.files)}: no clip is in the training split. Without a split column, a file with val or "
             "test in its name is taken to be that split."
         )
-    if origin:
-        check_origin(origin, corpus, config)
-    runs = (Run.named(name if attempt == 1 else f"{name}-{attempt}", workdir) for attempt in count(1))
-    run = next(run for run in runs if not (may_rename and _differences(run, task)))
+    if task.origin:
+        check_origin(task.origin, task.corpus, task.config)
     with run.locked() if ranks.leads else nullcontext():
         if ranks.leads and (differences := _differences(run, task)):
             raise VidcapError(
                 f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
             )
+        if _is_begun(run) and run.record().code[-1:] not in ((), (training_code(),)):
+            log.warning("vidcap's training code has changed since '%s' began. Another `--name` starts anew.", run.name)
         if ranks.leads:
-            prepare_spans(task.examples, corpus.stores, run.folder, str(ranks.device), workdir)
-        run = Run.named(ranks.from_leader(run.name), workdir)
+            prepare_spans(task.examples, task.corpus.stores, run.folder, str(ranks.device), workdir)
+        ranks.from_leader(None)  # the others wait for those features
         with if_out_of_memory(f"{run.folder}: out of memory. Lower train.batch_clips or data.max_frames."):
             worked = fit(run, task, workdir, ranks)
     best = best_epoch(ranks.from_leader(run.history()))
     return Trained(run.name, run.best, int(best["epoch"]), best["val_cider"], not worked)
 
 
+def _is_begun(run: Run) -> bool:
+    return run.last.exists() or run.best.exists()
+
+
+def _continuing(run: Run, task: Task) -> Task:
+    """A run from before `data.validate_from` keeps the splits that it had, though its preset now sets that."""
+    if _is_begun(run) and run.record().code[:1] in ((), (UNRECORDED,)) and task.config.data.validate_from:
+        config = replace(task.config, data=replace(task.config.data, validate_from=0))
+        return Task.of(config, task.corpus, task.origin, task.plugin)
+    return task
+
+
 def _differences(run: Run, task: Task) -> list[str]:
     """Why this training cannot continue that run. Asking for more epochs extends a run."""
-    if not run.last.exists() and not run.best.exists():
+    if not _is_begun(run):
         return []
     config, record = task.config, run.record()
-    before, now = flattened(asdict(record.config)), flattened(asdict(config))
-    changed = [key for key in now if before[key] != now[key] and key != "train.tensorboard"]
+    before, now = settings_in(record.config), settings_in(config)
+    changed = [key for key in now if before.get(key) != now[key] and key != "train.tensorboard"]
     if config.train.epochs > record.config.train.epochs:
         changed.remove("train.epochs")
     changed += [f"its features' {name}" for name in recipe_differences(record.recipes, task.corpus.recipes)]
     if record.origin != (task.origin and task.origin.digest):
         changed.append("the model that it started from")
+    if record.plugin and task.plugin and record.plugin.digest != task.plugin.version.digest:
+        changed.append(f"the code of {task.plugin.version.source}")
     return changed + (["its clips, captions or splits"] if record.data != fingerprint(task.examples) else [])

@@ -23,6 +23,7 @@ from vidcap.pipeline.corpus.corrections import usable_corrections, with_correcti
 from vidcap.text.formats import span_suffix
 from vidcap.text.tokens import words
 from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.discovery import absolute
 from vidcap.workspace.inventory import usable_inventory
 from vidcap.workspace.workdir import Workdir
 
@@ -58,10 +59,15 @@ def split_sizes(examples: Sequence[Example]) -> str:
     return ", ".join(f"{sizes[split]:,} {split}" for split in SPLITS)
 
 
-def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir) -> Corpus:
-    """The captioned clips of the latest `extract`. Without `captions`, the files are looked for beside the videos."""
+def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir, within: Sequence[Path] = ()) -> Corpus:
+    """The captioned clips of the latest `extract`, or those `within` some files and folders.
+
+    Without `captions`, the files are looked for beside the videos.
+    """
     catalogue, inventory = Catalogue(workdir), usable_inventory(workdir)
     stores, clips = inventory.stores, inventory.ready
+    wanted = {Path(absolute(path)) for path in within}
+    clips = [clip for clip in clips if not wanted or not wanted.isdisjoint([Path(clip.path), *Path(clip.path).parents])]
     index = ClipIndex(clips)
     options = replace(options, videos=frozenset(clip_id(Path(clip.path).name) for clip in clips))
     corrected = usable_corrections(stores, workdir)

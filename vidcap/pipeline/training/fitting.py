@@ -14,10 +14,12 @@ from vidcap.configs.schema import Config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import Example, FeatureReader
 from vidcap.errors import count
+from vidcap.files import write_bytes
 from vidcap.pipeline.captioning.predictor import Predictor
 from vidcap.pipeline.captioning.rerank import Reranker
 from vidcap.pipeline.checkpoint import Checkpoint, Description, Epoch, read_checkpoint, save_checkpoint
 from vidcap.pipeline.corpus.gather import Corpus
+from vidcap.pipeline.plugins import Plugin
 from vidcap.pipeline.training.complements import farthest_captions
 from vidcap.pipeline.training.distributed import Ranks
 from vidcap.pipeline.training.initialisation import new_model
@@ -25,6 +27,7 @@ from vidcap.pipeline.training.logbook import Logbook
 from vidcap.pipeline.training.trainer import Trainer
 from vidcap.text.metrics import score
 from vidcap.text.vocabulary import END
+from vidcap.workspace.code import UNRECORDED, training_code
 from vidcap.workspace.fingerprint import fingerprint
 from vidcap.workspace.runs import Run, RunRecord, best_epoch
 from vidcap.workspace.workdir import Workdir
@@ -42,6 +45,11 @@ class Task:
     corpus: Corpus
     examples: list[Example]  # with their splits
     origin: Checkpoint | None = None  # what to fine-tune
+    plugin: Plugin | None = None
+
+    @classmethod
+    def of(cls, config: Config, corpus: Corpus, origin: Checkpoint | None, plugin: Plugin | None) -> "Task":
+        return cls(config, corpus, corpus.split(config.data), origin, plugin)
 
 
 def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
@@ -64,10 +72,10 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
     if last:
         log.info("Resuming '%s' after epoch %d.", run.name, len(history))
         description = replace(last.description, config=config)
-        trainer = Trainer(description.build(), config, ranks)
+        trainer = Trainer(description.build(task.plugin), config, ranks)
         trainer.restore(last)
     else:
-        description, model = new_model(batches, task.corpus, task.origin)
+        description, model = new_model(batches, task.corpus, task.origin, task.plugin)
         trainer = Trainer(model, config, ranks)
     if ranks.leads:
         _introduce(run, task, description, trainer.model.parameter_counts(), ranks)
@@ -86,7 +94,8 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
             continue
         epoch |= _validate(trainer, description, validation)
         improved = not (history and chooses) or epoch["val_cider"] >= best_epoch(history)["val_cider"]
-        epoch |= {"val_clips": len(checking), "best": int(improved), "seconds": round(time.monotonic() - started, 2)}
+        epoch |= {"val_clips": len(checking), "best": int(improved and chooses), "kept": int(improved)}
+        epoch["seconds"] = round(time.monotonic() - started, 2)
         history.append(epoch)
         # Best before last: if the process dies in between, the epoch is repeated with the same result.
         if improved:
@@ -100,6 +109,7 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
 
 
 def _introduce(run: Run, task: Task, description: Description, parameters: dict[str, int], ranks: Ranks) -> None:
+    earlier = (run.record().code or (UNRECORDED,)) if description.history else ()
     record = RunRecord(
         config=task.config,
         recipe=description.recipe,
@@ -110,7 +120,11 @@ def _introduce(run: Run, task: Task, description: Description, parameters: dict[
         versions=_versions(ranks),
         labelled_by=description.labelled_by,
         origin=description.origin,
+        code=tuple(dict.fromkeys([*earlier, training_code()])),
+        plugin=description.plugin,
     )
+    if task.plugin and task.plugin.text:  # its author will go on editing the original
+        write_bytes(run.folder / "plugin.py", task.plugin.text)
     run.describe(record, task.examples)
     sizes = count(sum(parameters.values()), "parameter"), count(len(description.words), "word")
     log.info("Training '%s' on %s: %s, %s.", run.name, record.versions["device"], *sizes)
@@ -120,9 +134,9 @@ def _validation_set(examples: list[Example], training: list[Example]) -> tuple[l
     """The clips to score each epoch, and whether that score may choose the best epoch."""
     held_out = [example for example in examples if example.split == "val"]
     if not held_out:
-        log.warning("Too few videos to hold any out: scores are on training clips, and the last epoch is kept as best.")
+        log.warning("Too few videos to validate on: scores are on training clips, and the last epoch is kept.")
     elif len(held_out) < _FEWEST_TO_CHOOSE_BY:
-        log.warning("With only %s, the last epoch is kept as best.", count(len(held_out), "validation clip"))
+        log.warning("With only %s, the last epoch is kept.", count(len(held_out), "validation clip"))
     return held_out or training[:200], len(held_out) >= _FEWEST_TO_CHOOSE_BY
 
 

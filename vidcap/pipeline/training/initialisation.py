@@ -10,6 +10,7 @@ from vidcap.errors import UsageError, VidcapError, some
 from vidcap.models.captioner import Captioner
 from vidcap.pipeline.checkpoint import Checkpoint, Description
 from vidcap.pipeline.corpus.gather import Corpus
+from vidcap.pipeline.plugins import Plugin
 from vidcap.text.mbr import word_rarity
 from vidcap.text.vocabulary import loop_length
 
@@ -17,7 +18,9 @@ _MOST_RETRIEVED = 20_000  # clips; each adds a row of features to the checkpoint
 _BANK = (".looks", ".bags", ".shares")  # Retrieval's buffers, which describe the training clips
 
 
-def new_model(batches: Batches, corpus: Corpus, origin: Checkpoint | None) -> tuple[Description, Captioner]:
+def new_model(
+    batches: Batches, corpus: Corpus, origin: Checkpoint | None, plugin: Plugin | None
+) -> tuple[Description, Captioner]:
     config, vocabulary, before = batches.config, batches.vocabulary, origin and origin.description
     statistics = measure(map(batches.read, batches.examples))
     used = [{word for caption in clip for word in caption} for clip in batches.captions]
@@ -34,10 +37,11 @@ def new_model(batches: Batches, corpus: Corpus, origin: Checkpoint | None) -> tu
         recalled=min(len(used), _MOST_RETRIEVED) if config.decoder.neighbours else 0,
         labelled_by=tuple(sorted({*corpus.labelled_by, *(before.labelled_by if before else ())})),
         origin=origin.digest if origin else None,
+        plugin=plugin.version if plugin else None,
     )
     torch.manual_seed(config.train.seed)
     try:
-        model = description.build()
+        model = description.build(plugin)
     except (RuntimeError, MemoryError) as error:
         raise VidcapError(f"A model of these sizes cannot be built ({error}).") from error
     for member in {model, *model.members}:

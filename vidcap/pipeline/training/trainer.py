@@ -144,6 +144,8 @@ class Trainer:
             decay = min(self._train.average, step / (step + 10))  # forget the random start quickly
             for mean, latest in zip(self.exported.parameters(), self.model.parameters(), strict=True):
                 mean.lerp_(latest, 1 - decay)
+            for kept, buffer in zip(self.exported.buffers(), self.model.buffers(), strict=True):
+                kept.copy_(buffer)  # such as the running statistics of a plug-in's batch normalisation
 
 
 def rate_factor(config: TrainConfig, step: int, steps_per_epoch: int) -> float:
