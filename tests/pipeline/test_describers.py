@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 from tests.support import AWKWARD, joined, noise_video
+from tests.support.arrays import decoded_frames
 from vidcap.configs.recipe import Preprocessing, Sampling
 from vidcap.data.frames import span
 from vidcap.errors import UsageError
 from vidcap.media.identity import digest_of
 from vidcap.media.pyav.write import write_video
+from vidcap.pipeline.captioning.arrays import as_frames
 from vidcap.pipeline.captioning.descriptions import Descriptions, Line
 from vidcap.pipeline.captioning.footage import Footage, frames_of
 from vidcap.pipeline.captioning.loading import choose
@@ -76,6 +78,13 @@ def test_captions_are_cached_by_its_keys_and_corrections_never_reach_the_cache(d
     assert descriptions.current(video, None) == [Line("a zebra", corrected=True)]
     assert list(descriptions.headlines([Entry(video, None)])) == ["a zebra"]
     assert Descriptions(describer, workdir, 1).caption(video) == own
+
+
+def test_a_clips_frames_get_its_files_caption(describer):
+    for source in (clip("videos/clip0.mp4"), clip(AWKWARD / "h264_ntsc_audio.mp4")):
+        pixels, fps = decoded_frames(source.path)
+        expected = captions(describer, [source.example])[source.example]
+        assert describer.describe_frames(as_frames(pixels, fps, describer.rates), 1) == expected
 
 
 def test_a_span_is_shown_its_own_frames():

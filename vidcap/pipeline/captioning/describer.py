@@ -12,6 +12,8 @@ from vidcap.configs.loading import checked
 from vidcap.configs.recipe import Preprocessing
 from vidcap.configs.schema import DataConfig
 from vidcap.data.examples import Example
+from vidcap.errors import UsageError
+from vidcap.pipeline.captioning.arrays import Frames
 from vidcap.pipeline.captioning.footage import Footage
 
 FORMAT = 1  # part of every describer's `settings`; raise it when the same settings would give other captions
@@ -69,6 +71,14 @@ class Describer(ABC):
     @abstractmethod
     def describe_footage(self, footage: Footage, beam: int | None) -> str:
         """As `describe`, for a span that is decoded already."""
+
+    def describe_frames(self, frames: Frames, beam: int | None) -> str:
+        """What `describe` would say of a file that held these frames."""
+        return self.describe_footage(frames.footage(self.forms, self.rates), beam)
+
+    def embed(self, clip: Example | Frames) -> np.ndarray:
+        """One vector for a clip."""
+        raise UsageError(f"{self.name} gives no embedding. Load a trained model, or use `vidcap.features`.")
 
 
 def beam_width(beam: int | None) -> int | None:

@@ -13,7 +13,10 @@ from vidcap.devices import captioner_device, if_out_of_memory
 from vidcap.errors import VidcapError
 from vidcap.extractors.batching import embed_frames
 from vidcap.files import key_of
+from vidcap.media.images import fit
+from vidcap.media.reuse import mark_fresh
 from vidcap.media.sampling import thin
+from vidcap.pipeline.captioning.arrays import Frames
 from vidcap.pipeline.captioning.describer import FORMAT, Describer, Said, beam_width
 from vidcap.pipeline.captioning.footage import Footage
 from vidcap.pipeline.captioning.predictor import Predictor
@@ -49,7 +52,8 @@ class TrainedDescriber(Describer):
         return self.checkpoint.digest
 
     def settings(self, beam: int | None) -> str:
-        return key_of(self.predictor(beam).search, self.provider.recipes, FORMAT)
+        code = [plugin.version.digest] if (plugin := self.checkpoint.plugin) else []  # an edit may change its captions
+        return key_of(self.predictor(beam).search, self.provider.recipes, FORMAT, *code)
 
     def warm_up(self) -> None:
         _ = self.forms, [part.extractor for part in self.provider.parts]
@@ -79,6 +83,27 @@ class TrainedDescriber(Describer):
         with if_out_of_memory(self._no_memory):
             return next(self.predictor(beam).captions([self.features_of(footage)]))
 
+    def describe_frames(self, frames: Frames, beam: int | None) -> str:
+        with if_out_of_memory(self._no_memory):
+            return next(self.predictor(beam).captions([self._extracted(frames)]))
+
+    def embed(self, clip: Example | Frames) -> np.ndarray:
+        if isinstance(clip, Frames):
+            return self.predictor().embeddings([self._extracted(clip)])[0]
+        _ = self.forms  # there are none if it cannot read video
+        return _embeddings(self.provider, self.predictor(), [clip])[0]
+
+    def _extracted(self, frames: Frames) -> np.ndarray:
+        """As `extract` would. Footage will not do, as `--fast` compares frames before they are resized."""
+        parts = []
+        for form, part in zip(self.forms, self.provider.parts, strict=True):
+            marked = list(mark_fresh(frames.sampled(part.recipe.sampling), part.recipe.reuse))
+            pixels = [fit(frame.rgb, form) for frame, fresh in marked if fresh]
+            rows = np.cumsum([fresh for _, fresh in marked]) - 1
+            vectors = embed_frames(pixels, part.extractor.backbone.runtime)[rows]
+            parts.append(Features(vectors, np.array([frame.time for frame, _ in marked]), ""))
+        return fuse(parts).vectors
+
     def features_of(self, footage: Footage) -> np.ndarray:
         """(frames, width), less the frames that the model would skip."""
         if self._latest is None or self._latest[0] is not footage:
@@ -92,16 +117,20 @@ class TrainedDescriber(Describer):
         return self._latest[1]
 
 
+def _embeddings(provider: FeatureProvider, predictor: Predictor, examples: list[Example]) -> np.ndarray:
+    for path, cause in provider.prepare(examples).items():
+        raise VidcapError(f"{path}: {cause}")
+    return predictor.embeddings(provider.features(example).vectors for example in examples)
+
+
 class _JointSpace:
-    """SibNet's, which its semantic branch learns."""
+    """That of a model which embeds captions too, as SibNet's semantic branch does."""
 
     def __init__(self, model: TrainedDescriber) -> None:
         self._provider, self._predictor, self._features_of = model.provider, model.predictor(), model.features_of
 
     def of_clips(self, examples: list[Example]) -> np.ndarray:
-        for path, cause in self._provider.prepare(examples).items():
-            raise VidcapError(f"{path}: {cause}")
-        return self._predictor.embeddings(self._provider.features(example).vectors for example in examples)
+        return _embeddings(self._provider, self._predictor, examples)
 
     def of_footage(self, footage: Footage) -> np.ndarray:
         return self._predictor.embeddings([self._features_of(footage)])[0]
