@@ -1,4 +1,6 @@
 import csv
+import json
+import shutil
 import statistics
 from pathlib import Path
 
@@ -6,12 +8,18 @@ import pytest
 from PIL import Image
 
 import vidcap
-from tests.support import TINY_FLAGS, zoo
+from tests.support import TINY, TINY_FLAGS, zoo
+from tests.support.training import SMALL_SIBNET, skip_curves
 
 FLAGS = [*TINY_FLAGS, "--set", "min_epoch_steps=8", "--set", "decoder_rate=0.05"]
 
 
 pytestmark = pytest.mark.usefixtures("without_java")
+
+
+@pytest.fixture(autouse=True)
+def _without_curves(monkeypatch):
+    skip_curves(monkeypatch)
 
 
 def table(cli, *runs):
@@ -33,7 +41,14 @@ def test_a_grid_over_seeds_resumes_and_is_compared(cli, tmp_path, work):
     low, difference, high = (float(second[f"CIDEr vs first{end}"]) for end in (" low", "", " high"))
     assert low < difference < high and first["CIDEr vs first"] == ""
     assert difference == pytest.approx(statistics.mean(scores[1]) - statistics.mean(scores[0]), abs=1e-3)
-    assert cli("compare", "*seed0", "--format", "latex").stdout.startswith("\\begin{tabular}")
+    assert list(first)[:3] == ["Run", "Runs", "BLEU-1"] and list(first).index("CIDEr vs first") == 15
+    for metric in ("BLEU-1", "BLEU-4", "ROUGE-L"):
+        assert float(second[f"{metric} vs first"]) == pytest.approx(
+            float(second[metric]) - float(first[metric]), abs=2e-3
+        )
+    latex = cli("compare", "*seed0", "--format", "latex").stdout
+    assert latex.startswith("\\begin{tabular}") and r"Run & BLEU-4 & METEOR & ROUGE-L & CIDEr \\" in latex
+    assert rf"\textbf{{{max(scores[0][0], scores[1][0]):.1f}}}" in latex
     assert Image.open(cli("plot", "sweep", "depth").stdout.strip()).width == 1430  # with Fig. 7's panel
 
 
@@ -51,6 +66,61 @@ def test_runs_on_other_references_get_no_interval(cli, tmp_path):
     captions.write_text(captions.read_text().replace("dog", "puppy"))
     cli("train", "--name", "b", *TINY_FLAGS)
     assert [row["CIDEr vs first"] for row in table(cli, "a", "b")] == ["", ""]
+    latex = cli("compare", "a", "b", "--format", "latex")
+    assert "textbf" not in latex.stdout and "so not comparable: b." in latex.stderr
+
+
+def predictions(path, captions):
+    Path(path).write_text(json.dumps([{"image_id": clip, "caption": text} for clip, text in captions.items()]))
+    return path
+
+
+def test_checkpoints_and_predictions_are_scored_on_the_runs_clips(cli, tmp_path):
+    captions = zoo(tmp_path)
+    shutil.copy(vidcap.train(settings=TINY | SMALL_SIBNET, name="mine").checkpoint, "shared.safetensors")
+    own = vidcap.evaluate("mine")
+    right = predictions("right.json", {clip: texts[0] for clip, texts in own.references.items()} | {"clip0": "unused"})
+    captions.unlink()  # the run knows its own references
+    run, theirs, copy = vidcap.compare(["mine", right, "shared.safetensors"])
+    assert [row["Run"] for row in (run, theirs, copy)] == ["mine", "right", "shared"]
+    assert (copy["CIDEr"], copy["Parameters"], copy["BLEU-2 vs first high"]) == (own.cider, run["Parameters"], 0)
+    assert theirs["BLEU-2"] == pytest.approx(100) and theirs["BLEU-2 vs first low"] > 0 and not theirs["Parameters"]
+
+    latex = cli("compare", "mine", right, "--format", "latex", "--columns", "CIDEr,bleu2").stdout.splitlines()
+    assert latex[2] == r"Run & CIDEr & BLEU-2 \\" and latex[5].endswith(r"\textbf{100.0}\rlap{$^\dagger$} \\")
+    assert "vs mine" in cli("compare", "mine", right, "--per-clip", "each.csv").stdout
+    rows = list(csv.DictReader(Path("each.csv").read_text().splitlines()))
+    said = "a dog runs | the dog runs outside | this dog always runs"
+    assert [(r["references"], r["category"], r["path"]) for r in rows if r["id"] == "clip36"] == [
+        (said, "dog", "/clip36")
+    ] * 2
+
+    assert "no caption for clip37" in cli("compare", "mine", predictions("few.json", {"clip36": "a"}), status=1).stderr
+    assert "need `--references`" in cli("compare", right, status=2).stderr
+    assert "Did you mean 'cider'" in cli("compare", "mine", "--columns", "cidre", status=2).stderr
+
+
+def test_predictions_alone_are_compared_against_references(cli):
+    Path("truth.csv").write_text("video,caption,category\na.mp4,a dog runs,pets\nb.mp4,a man sings a song,music\n")
+    files = predictions("x.json", {"a": "a cat", "b": "a man"}), predictions("y.json", {"a": "a dog", "b": "a man"})
+    first, second = vidcap.compare(files, references="truth.csv", columns=["rouge_l"])
+    assert list(first) == ["Run", "ROUGE-L", "ROUGE-L sd", *(f"ROUGE-L vs first{end}" for end in ("", " low", " high"))]
+    assert second["ROUGE-L vs first"] == pytest.approx(second["ROUGE-L"] - first["ROUGE-L"]) != 0
+    cli("evaluate", "--predictions", "y.json", "--references", "truth.csv", "--per-clip", "each.csv")
+    assert Path("each.csv").read_text().splitlines()[1].endswith("a dog runs,pets,a.mp4")
+    assert vidcap.evaluate(predictions="each.csv", references="truth.csv").captions == {"a": "a dog", "b": "a man"}
+
+
+def test_only_other_seeds_of_the_same_code_share_a_row(cli, tmp_path, monkeypatch):
+    zoo(tmp_path)
+    settings = TINY | SMALL_SIBNET | {"train.epochs": 1}
+    for name, seed in (("a", 0), ("b", 1), ("again", 0)):
+        vidcap.train(settings=settings, name=name, seed=seed)
+    monkeypatch.setattr("vidcap.pipeline.training.fitting.training_code", lambda: "edited")
+    vidcap.train(settings=settings, name="c", seed=2)
+    result = cli("compare", "a", "b", "again", "c", "--format", "csv", "--columns", "runs")
+    assert result.stdout.split() == ["Run,Runs", "a+b,2", "again,1", "c,1"]
+    assert "another version of vidcap's code than the first runs: c." in result.stderr
 
 
 def test_a_mistake_stops_a_sweep_before_it_trains(cli, tmp_path, work):

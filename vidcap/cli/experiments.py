@@ -10,25 +10,30 @@ import click
 
 import vidcap
 from vidcap.cli import options
-from vidcap.cli.output import check_output, emit, say, write_per_clip
+from vidcap.cli.output import check_output, emit, exit_if_failed, say, write_per_clip
 from vidcap.errors import VidcapError
 
 log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.option("--config", metavar="PRESET|FILE", help="See `vidcap presets`.  [default: sibnet]")
+@click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
+@click.option("--config", metavar="PRESET|FILE|RUN", help="See `vidcap presets`. A run is repeated.  [default: sibnet]")
 @click.option("--from", "start_from", metavar="RUN|FILE", help="Fine-tune this model, with its settings as default.")
 @click.option("--name", metavar="RUN", help="[default: the config's name]")
 @click.option("--seed", type=int, metavar="N", help="Short for --set train.seed=N.")
 @options.training
 def train(settings: tuple[str, ...], **arguments: Any) -> None:
-    """Train a captioner, or resume an interrupted run."""
+    """Train a captioner, or resume an interrupted run.
+
+    It first extracts from each PATH the features that the preset names. Without any, it uses the latest extract's.
+    """
     from vidcap.configs.loading import parse_settings
 
     trained = vidcap.train(**arguments, settings=parse_settings(settings), workdir=options.workdir().root)
     if "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0":  # under torchrun, one rank speaks
         say(trained)
+    exit_if_failed(trained.failed)
 
 
 @click.command()
@@ -51,13 +56,13 @@ def sweep(
     **reading: Any,
 ) -> None:
     """Train presets or a grid, over seeds or folds."""
-    from vidcap.configs.loading import DEFAULT_PRESET, parse_settings
+    from vidcap.configs.loading import parse_settings
     from vidcap.data.annotations.rows import ReadOptions
     from vidcap.pipeline.commands.sweep import plan, sweep
 
     shared = parse_settings([*settings, *([] if epochs is None else [f"train.epochs={epochs}"])])
     values = {key: [value.strip() for value in text.split(",")] for key, text in parse_settings(grid).items()}
-    runs = plan(configs or [DEFAULT_PRESET], shared, values, range(seeds or 0), folds, name)
+    runs = plan(configs, shared, values, range(seeds or 0), folds, name)
     failed = False
     for outcome in sweep(runs, captions, ReadOptions(**reading), device, options.workdir()):
         if isinstance(outcome, VidcapError):
@@ -69,26 +74,44 @@ def sweep(
 
 
 @click.command()
+@click.argument("configs", nargs=-1, metavar="[MODEL|PRESET|FILE]...")
+@options.plugin
+@options.settings
+def check(configs: tuple[str, ...], settings: tuple[str, ...]) -> None:
+    """Test that a plug-in's models keep the contract that ours do."""
+    from vidcap.configs.loading import parse_settings
+    from vidcap.pipeline.commands.check import check
+
+    failed = False
+    for model, title, message in check(configs, parse_settings(settings)):
+        say(f"{'FAILED' if message else 'passed'}  {model}: {title}" + (f"\n        {message}" if message else ""))
+        failed |= bool(message)
+    sys.exit(int(failed))
+
+
+@click.command()
 @options.runs
 @click.option(
     "--format", "kind", type=click.Choice(["text", "markdown", "latex", "csv"]), default="text", show_default=True
 )
+@click.option("--columns", metavar="A,B,...", help="Such as bleu4,cider,parameters.  [default: all; four for latex]")
+@click.option("--references", type=Path, multiple=True, metavar="FILE", help="Repeatable.  [default: the runs' own]")
 @options.split
 @options.per_clip
 @options.beam
+@options.plugin
 @options.device
-def compare(runs: tuple[str, ...], kind: str, per_clip: Path | None, **arguments: Any) -> None:
-    """Print the papers' table for some runs.
+def compare(runs: tuple[str, ...], kind: str, columns: str | None, per_clip: Path | None, **arguments: Any) -> None:
+    """Print the papers' table for some runs, checkpoints and predictions.
 
-    RUN is a name, a glob, or the start of a sweep's names. Runs that differ only in seed or fold share a row.
+    RUN is a name, a glob, the start of a sweep's names, or a file. Runs that differ only in seed or fold share a row.
     """
-    from vidcap.pipeline.commands.compare import compare
-    from vidcap.text.tables import TABLE_FORMATS
-    from vidcap.workspace.runs import find_runs
+    from vidcap.pipeline.commands.compare import PAPERS, chosen_columns, comparison
 
-    check_output(per_clip)
-    result = compare(find_runs(runs, options.workdir()), **arguments, workdir=options.workdir())
-    emit(TABLE_FORMATS[kind](result.table))
+    check_output(per_clip, (*map(Path, runs), *arguments["references"]))
+    shown = chosen_columns(columns or (PAPERS if kind == "latex" else None))
+    result = comparison(runs, shown, **arguments, workdir=options.workdir())
+    emit(result.written(kind))
     if kind in ("text", "markdown"):
         say(f"\n{result.note}")
     else:

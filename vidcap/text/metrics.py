@@ -6,7 +6,7 @@ from itertools import islice
 
 from vidcap.errors import VidcapError
 from vidcap.text.coco.java import JavaUnavailable, meteor, ptb_tokenize
-from vidcap.text.coco.scorers import overlap_scores
+from vidcap.text.coco.scorers import bleu_counts, overlap_scores
 from vidcap.text.tokens import tokenize
 
 METRICS = {
@@ -27,6 +27,7 @@ class Scores:
     overall: dict[str, float | None]
     per_clip: dict[str, dict[str, float]]
     notes: list[str]
+    counts: dict[str, dict[str, list[float]]]  # by clip, what BLEU and METEOR add up over a corpus
 
 
 def score(predictions: Mapping[str, str], references: Mapping[str, Sequence[str]], java: bool = True) -> Scores:
@@ -47,10 +48,11 @@ def score(predictions: Mapping[str, str], references: Mapping[str, Sequence[str]
     if not any(any(group) for group in truth):
         raise VidcapError("The references hold no words, so there is nothing to score against.")
 
-    found = overlap_scores(said, truth)
+    found, counts = overlap_scores(said, truth), {"bleu": list(map(bleu_counts, said, truth))}
     if java:
         try:
-            found["meteor"] = meteor(said, truth)
+            whole, each, counts["meteor"] = meteor(said, truth)
+            found["meteor"] = whole, each
         except JavaUnavailable as reason:
             notes.append(f"METEOR is left out: {reason}.")
     if len(ids) == 1:
@@ -61,4 +63,5 @@ def score(predictions: Mapping[str, str], references: Mapping[str, Sequence[str]
             clip: {name: 100 * found[name][1][n] for name in METRICS if name in found} for n, clip in enumerate(ids)
         },
         notes=notes,
+        counts={clip: {name: rows[n] for name, rows in counts.items()} for n, clip in enumerate(ids)},
     )

@@ -12,6 +12,8 @@ from vidcap.text.tokens import one_line
 class Spread(NamedTuple):
     mean: float
     deviation: float | None  # None for a single run
+    best: bool = False  # in its column
+    significant: bool = False  # its difference from the first row
 
 
 class Interval(NamedTuple):
@@ -21,6 +23,8 @@ class Interval(NamedTuple):
 
 
 Cell = str | int | Spread | Interval | None
+# In ems: the text of a plain article at any size of type, the space between two columns, and the least for a name.
+_LATEX_WIDTH, _LATEX_GAP, _LATEX_NARROWEST = 33, 1.2, 6
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -69,23 +73,52 @@ def _markdown(table: Table) -> str:
 
 
 def _latex(table: Table) -> str:
-    header, *rows = (
-        " & ".join(line) + r" \\" for line in table.cells(lambda text: text.translate(str.maketrans(_LATEX)))
+    """For booktabs, and no wider than an article's text: long names wrap, and too many columns are scaled down."""
+    header, rows = list(map(_latex_cell, table.headers)), [list(map(_latex_cell, row)) for row in table.rows]
+    names, *others = (max(map(_ems, column)) + _LATEX_GAP for column in zip(*table.cells(), strict=True))
+    room, first = _LATEX_WIDTH - sum(others), "l"
+    if _LATEX_NARROWEST <= room < names:
+        first = f"p{{{room - _LATEX_GAP:.1f}em}}"
+        for line in rows:
+            line[0] = r"\raggedright\hspace{0pt}" + re.sub(r"\\_|[=+/.-]", r"\g<0>\\allowbreak{}", line[0])
+    header_line, *body = (" & ".join(line) + r" \\" for line in [header, *rows])
+    opening = rf"\begin{{tabular}}{{{first}{'r' * (len(header) - 1)}}}"
+    text = "\n".join([opening, r"\toprule", header_line, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+    if room < min(names, _LATEX_NARROWEST):
+        return f"\\resizebox{{\\linewidth}}{{!}}{{% needs graphicx\n{text}}}\n"
+    return text + "\n"
+
+
+def _latex_cell(cell: Cell) -> str:
+    text = _shown(cell).translate(str.maketrans(_LATEX))
+    if not isinstance(cell, Spread):
+        return text
+    mean, space, rest = text.partition(" ")
+    return (rf"\textbf{{{mean}}}" if cell.best else mean) + space + rest + (r"\rlap{$^\dagger$}" * cell.significant)
+
+
+def _ems(text: str) -> float:
+    """A little more than its width in Computer Modern."""
+    return sum(
+        0.35 if char in " .,-il" else 0.8 if char.isupper() or char in "±=+%mw" else 0.56 for char in text.strip()
     )
-    opening = rf"\begin{{tabular}}{{l{'r' * (len(table.headers) - 1)}}}"
-    return "\n".join([opening, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
 
 
-def _csv(table: Table) -> str:
-    """A number a cell: a spread takes two columns and an interval three."""
+def spread_out(table: Table) -> dict[str, list[str | float | None]]:
+    """By header, with a number a cell: a spread takes two columns and an interval three."""
     suffixes = {Spread: ("", " sd"), Interval: ("", " low", " high")}
-    columns: list[list[str | float | None]] = []
+    columns: dict[str, list[str | float | None]] = {}
     for header, *cells in zip(table.headers, *table.rows, strict=True):
         names = next((suffixes[type(cell)] for cell in cells if isinstance(cell, tuple)), ("",))
         for at, suffix in enumerate(names):
-            values = [cell[at] if isinstance(cell, tuple) else cell for cell in cells]
-            columns.append([f"{header}{suffix}", *(round(v, 3) if isinstance(v, float) else v for v in values)])
-    return csv_text(zip(*columns, strict=True))
+            columns[f"{header}{suffix}"] = [cell[at] if isinstance(cell, tuple) else cell for cell in cells]
+    return columns
+
+
+def _csv(table: Table) -> str:
+    columns = spread_out(table)
+    rows = ([round(v, 3) if isinstance(v, float) else v for v in row] for row in zip(*columns.values(), strict=True))
+    return csv_text([list(columns), *rows])
 
 
 TABLE_FORMATS: dict[str, Callable[[Table], str]] = {"text": _text, "markdown": _markdown, "latex": _latex, "csv": _csv}
