@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +11,7 @@ from vidcap.configs.prompting import DEFAULT_VLM, Prompting
 from vidcap.errors import UsageError
 from vidcap.files import PathLike
 from vidcap.pipeline.captioning.describer import Describer
+from vidcap.pipeline.plugins import named_sources, using
 from vidcap.workspace.discovery import absolute
 from vidcap.workspace.runs import find_checkpoint, latest_run
 from vidcap.workspace.workdir import Workdir
@@ -31,6 +32,7 @@ class Choice:
     fast: bool = False
     prompting: Prompting | None = None
     server: str = ""
+    plugins: tuple[str, ...] = field(default_factory=named_sources)
 
     def __post_init__(self) -> None:
         if self.kind == "checkpoint" and self.prompting:
@@ -57,7 +59,8 @@ class Choice:
         from vidcap.pipeline.captioning.trained import TrainedDescriber
         from vidcap.pipeline.features.provider import Source
 
-        return TrainedDescriber(Path(self.source), self.workdir, Source(self.weights, self.device, self.fast))
+        with using(self.plugins):
+            return TrainedDescriber(Path(self.source), self.workdir, Source(self.weights, self.device, self.fast))
 
 
 def choose(
@@ -75,7 +78,7 @@ def choose(
 
     `steering` is a Prompting's fields, with None for any that was not asked for.
     """
-    asked = {field: value for field, value in steering.items() if value is not None}
+    asked = {name: value for name, value in steering.items() if value is not None}
     file = None if weights is None else Path(weights).absolute()
     kind, source = _find(model, server, workdir, vlm_only)
     return Choice(

@@ -6,17 +6,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from vidcap.configs.recipe import recipe_differences
 from vidcap.configs.segments import Segments, parse_segments
 from vidcap.errors import UsageError, VidcapError, VideoError, some
 from vidcap.files import PathLike
 from vidcap.media.jobs import Done, Failed
+from vidcap.pipeline.captioning.arrays import as_frames, one_clip
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.footage import length_of
 from vidcap.pipeline.captioning.loading import Choice, choose
 from vidcap.pipeline.decoding import announce, identify, settle
 from vidcap.pipeline.features.cluster import Cluster, warm
 from vidcap.pipeline.features.foreign import feature_files, is_feature_file, read_foreign
+from vidcap.pipeline.plugins import Plugins, using
 from vidcap.text.formats import Caption
 from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import Paths, Video, as_paths, find_videos
@@ -44,14 +49,25 @@ class Model:
         self._prefix = prefix if not prefix or prefix[-1].isspace() else f"{prefix} "
         self.name = self._describer.name
 
-    def caption(self, path: PathLike, *, beam: int | None = None) -> str:
-        """One sentence for one video. Raises VidcapError if it cannot be read."""
+    def caption(self, path: PathLike | ArrayLike, *, beam: int | None = None, fps: float | None = None) -> str:
+        """One sentence for one video, or for uint8 RGB frames (T, H, W, 3). Raises VidcapError if it cannot be read.
+
+        `fps` is the frames' rate. Without it, they are taken to be at the rate that the model samples.
+        """
+        if frames := as_frames(path, fps, self._describer.rates):
+            return self._prefix + self._describer.describe_frames(frames, beam)
+        path = cast(PathLike, path)
         result = self.caption_all(path, beam=beam)
         for file, cause in result.failed.items():
             raise VidcapError(f"{file}: {cause}")
         if len(result.captions) > 1:
             raise VidcapError(f"{path}: there are several clips here. Use `caption_all`.")
         return result.captions[0].caption
+
+    def embed(self, path: PathLike | ArrayLike, *, fps: float | None = None) -> np.ndarray:
+        """A trained model's vector for one video, or for frames as in `caption`."""
+        frames = as_frames(path, fps, self._describer.rates)
+        return self._describer.embed(frames or one_clip(cast(PathLike, path), self._choice.workdir).example)
 
     def caption_all(
         self, paths: Paths, *, beam: int | None = None, segments: str | float | None = None, ray: str | None = None
@@ -108,6 +124,7 @@ def load(
     prompt: str | None = None,
     frames: int | None = None,
     prefix: str = "",
+    plugin: Plugins = (),
     device: str = "auto",
     workdir: PathLike | None = None,
 ) -> Model:
@@ -117,10 +134,11 @@ def load(
     For a trained model, `weights` is the backbone's local file, if that has moved, and `fast` is as in `extract`.
     A pretrained one is steered by `style` ("short" or "detailed") and `prompt`, and is shown `frames` frames.
     With `server`, the base address of an OpenAI-compatible API, `model` names one that it has. `prefix` goes before
-    each caption.
+    each caption. `plugin` names the file or module that defines a checkpoint's model, if that is the user's own.
     """
     steering: dict[str, Any] = {"style": style, "prompt": prompt, "frames": frames}
-    return Model(choose(model, Workdir.at(workdir), device, weights, fast, server=server, **steering), prefix)
+    with using(plugin):
+        return Model(choose(model, Workdir.at(workdir), device, weights, fast, server=server, **steering), prefix)
 
 
 def spanning_video(row: Caption, workdir: Workdir) -> Caption:
