@@ -72,8 +72,11 @@ def write_per_clip(results: Mapping[str, "Evaluation"], path: Path) -> None:
     from vidcap.text.metrics import METRICS
 
     rows = [
-        (run, clip, result.captions[clip], *(round(scores[key], 3) if key in scores else None for key in METRICS))
+        (
+            *(run, clip, result.captions[clip], *(round(scores[key], 3) if key in scores else None for key in METRICS)),
+            *(" | ".join(result.references[clip]), result.categories[clip], result.paths[clip]),
+        )
         for run, result in results.items()
         for clip, scores in result.per_clip.items()
     ]
-    emit(csv_text([("run", "id", "caption", *METRICS), *rows]), path)
+    emit(csv_text([("run", "id", "caption", *METRICS, "references", "category", "path"), *rows]), path)

@@ -17,6 +17,7 @@ from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice, choose
 from vidcap.pipeline.corpus.caption_files import read_sheets, report_notes
 from vidcap.pipeline.corpus.gather import gather, split_sizes
+from vidcap.pipeline.plugins import Plugins, using
 from vidcap.text.metrics import Scores, score
 from vidcap.text.tokens import words
 from vidcap.workspace.discovery import Paths, as_paths
@@ -44,6 +45,10 @@ class Evaluation:
     copied: float | None  # the percentage that are training captions word for word; None if those are unknown
     captions: dict[str, str] = field(repr=False)  # by clip id
     per_clip: dict[str, dict[str, float]] = field(repr=False)
+    references: dict[str, tuple[str, ...]] = field(repr=False, default_factory=dict)
+    categories: dict[str, str | None] = field(repr=False, default_factory=dict)
+    paths: dict[str, str] = field(repr=False, default_factory=dict)  # of the videos, or as the references name them
+    _counts: dict[str, dict[str, list[float]]] = field(repr=False, default_factory=dict)  # for `compare` to resample
 
 
 def evaluate(
@@ -58,6 +63,7 @@ def evaluate(
     style: str | None = None,
     prompt: str | None = None,
     frames: int | None = None,
+    plugin: Plugins = (),
     device: str = "auto",
     video_column: str | None = None,
     caption_column: str | None = None,
@@ -75,14 +81,15 @@ def evaluate(
     if predictions is None:
         named = model if model or server else find_checkpoint(None, folder)  # no VLM by default
         choice = choose(named, folder, device, fast=fast, server=server, style=style, prompt=prompt, frames=frames)
-        return _evaluate_model(choice, split, files, options, beam)
+        with using(plugin):
+            return _evaluate_model(choice, split, files, options, beam)
     if any(each is not None for each in (model, beam, server, style, prompt, frames)) or not files:
         raise UsageError("`--predictions` needs `--references`, and takes no model, nor options for one.")
     said = read_sheets([Path(predictions)], ReadOptions(predictions=True), folder)
     sheets = read_sheets(files, options, folder)
     report_notes(said + sheets)
     _check_distinct(said, sheets)
-    return _evaluate_files(said, Path(predictions), merge(sheets), split, folder)
+    return evaluate_files(said, Path(predictions), merge(sheets), split, folder)
 
 
 def _known_split(name: str | None) -> str | None:
@@ -116,9 +123,7 @@ def _evaluate_model(
             f"{count(len(failed), 'video')} could not be captioned, and a score on the rest would mislead."
         )
     known = None if own is None else [text for example in training for text in example.captions]
-    return _summarise(
-        {e.id: each.caption for e, each in said.items()}, {e.id: e.captions for e in chosen}, split, known, workdir
-    )
+    return summarise({e.id: each.caption for e, each in said.items()}, chosen, split, known, workdir)
 
 
 def choose_split(examples: Sequence[Example], wanted: str | None, source: Path) -> tuple[str | None, list[Example]]:
@@ -142,7 +147,7 @@ def _check_distinct(said: list[Sheet], references: list[Sheet]) -> None:
             )
 
 
-def _evaluate_files(
+def evaluate_files(
     sheets: list[Sheet], path: Path, truth: list[Annotation], split: str | None, workdir: Workdir
 ) -> Evaluation:
     said = merge(sheets)
@@ -161,16 +166,18 @@ def _evaluate_files(
     references = {theirs.id: theirs.captions for _, theirs in pairs}
     if all(text in references[name] for name, text in predictions.items()):
         log.warning("Every prediction is one of its references, word for word. Is %s the right file?", path)
-    return _summarise(predictions, references, splits.pop() if len(splits) == 1 else None, known, workdir)
+    clips = [Example(each.id, each.video, "", tuple(each.captions), category=each.category) for _, each in pairs]
+    return summarise(predictions, clips, splits.pop() if len(splits) == 1 else None, known, workdir)
 
 
-def _summarise(
+def summarise(
     predictions: dict[str, str],
-    references: Mapping[str, Sequence[str]],
+    clips: Sequence[Example],
     split: str | None,
     training_captions: list[str] | None,
     workdir: Workdir,
 ) -> Evaluation:
+    references = {clip.id: clip.captions for clip in clips}
     scores = _scores(predictions, references, workdir)
     for note in scores.notes:
         log.warning("%s", note)
@@ -187,6 +194,10 @@ def _summarise(
         copied=copied,
         captions=predictions,
         per_clip=scores.per_clip,
+        references=references,
+        categories={clip.id: clip.category for clip in clips},
+        paths={clip.id: clip.path for clip in clips},
+        _counts=scores.counts,
     )
 
 
