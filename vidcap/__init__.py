@@ -1,6 +1,6 @@
 """Video captioning: raw video in, a sentence out.
 
-The names in ``__all__`` are the public API. Everything in the submodules may change.
+The names in ``__all__`` are the public API, with those of ``vidcap.models`` for plug-ins. Everything else may change.
 """
 
 from importlib import import_module
@@ -10,18 +10,24 @@ from vidcap.errors import VidcapError
 
 if TYPE_CHECKING:
     from vidcap.pipeline.commands.caption import load
+    from vidcap.pipeline.commands.compare import compare
     from vidcap.pipeline.commands.decode import decode
     from vidcap.pipeline.commands.evaluate import evaluate
     from vidcap.pipeline.commands.extract import extract
+    from vidcap.pipeline.commands.features import features
     from vidcap.pipeline.commands.label import label
     from vidcap.pipeline.commands.search import search
     from vidcap.pipeline.commands.train import train
 
 __version__ = "0.1.0"
-__all__ = ["VidcapError", "decode", "evaluate", "extract", "label", "load", "search", "train"]
+__all__ = ["VidcapError", "compare", "decode", "evaluate", "extract", "features", "label", "load", "search", "train"]
 
 # Imported on first use, so that `--help` and the decoding workers never load torch.
 _HOMES = {name: name for name in __all__} | {"load": "caption"}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,12 @@
 """Helpers for tests that train, on any device."""
 
 import json
+from pathlib import Path
 
 import vidcap
 from tests.support import TINY, zoo
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "own_model.py"
 SMALL_SIBNET = {"sibnet.projection": 32, "content_depth": 1, "semantic_depth": 1, "joint": 32}
 SMALL_MTLE = {"mtle.projection": 32, "bilstm": 16}
 

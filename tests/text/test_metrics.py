@@ -7,7 +7,7 @@ from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
 from tests.support import needs_java
-from vidcap.text.bootstrap import paired_interval
+from vidcap.text.bootstrap import Scored, paired_interval
 from vidcap.text.coco.java import JavaUnavailable, meteor
 from vidcap.text.metrics import score
 
@@ -38,7 +38,15 @@ def by_pycocoevalcap():
 def test_scores_equal_pycocoevalcaps_even_under_a_decimal_comma_locale(monkeypatch):
     expected = by_pycocoevalcap() | {"meteor": 100 * Meteor().compute_score(TOKENIZED_TRUTH, TOKENIZED_SAID)[0]}
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
-    assert score(SAID, TRUTH).overall == pytest.approx(expected)
+    scores = score(SAID, TRUTH)
+    assert scores.overall == pytest.approx(expected)
+    # What the bootstrap resamples must add up to the same scores. This rival scores 0.
+    rival = Scored(
+        {clip: dict.fromkeys(each, 0) for clip, each in scores.per_clip.items()},
+        {clip: {name: [0] * len(row) for name, row in each.items()} for clip, each in scores.counts.items()},
+    )
+    found = {name: paired_interval(name, [Scored(scores.per_clip, scores.counts)], [rival]).value for name in expected}
+    assert found == pytest.approx(expected)
 
 
 def test_without_java_only_meteor_is_missing(without_java):
@@ -66,5 +74,9 @@ def test_one_clip_gets_a_note_on_cider():
 
 
 def test_the_bootstrap_interval_is_about_two_standard_errors():
-    assert paired_interval([-7, 13] * 200) == pytest.approx((3, 3 - 0.98, 3 + 0.98), abs=0.06)
-    assert paired_interval([0] * 10) == (0, 0, 0)
+    def run(values):
+        return [Scored({n: {"cider": value} for n, value in enumerate(values)}, {n: {} for n in range(400)})]
+
+    zeros = run([0] * 400)
+    assert paired_interval("cider", run([-7, 13] * 200), zeros) == pytest.approx((3, 3 - 0.98, 3 + 0.98), abs=0.06)
+    assert paired_interval("cider", zeros, zeros) == (0, 0, 0)

@@ -81,6 +81,7 @@ for _command in (
     inspection.presets,
     experiments.sweep,
     experiments.compare,
+    experiments.check,
     plot.plot,
     features.decode,
     features.features,
