@@ -10,6 +10,7 @@ from PIL import Image
 import vidcap
 from tests.support import TINY, TINY_FLAGS, zoo
 from tests.support.training import SMALL_SIBNET, skip_curves
+from vidcap.text.tables import TABLE_FORMATS, Spread, Table
 
 FLAGS = [*TINY_FLAGS, "--set", "min_epoch_steps=8", "--set", "decoder_rate=0.05"]
 
@@ -109,6 +110,17 @@ def test_predictions_alone_are_compared_against_references(cli):
     cli("evaluate", "--predictions", "y.json", "--references", "truth.csv", "--per-clip", "each.csv")
     assert Path("each.csv").read_text().splitlines()[1].endswith("a dog runs,pets,a.mp4")
     assert vidcap.evaluate(predictions="each.csv", references="truth.csv").captions == {"a": "a dog", "b": "a man"}
+
+
+def test_a_wide_latex_table_wraps_its_names_before_it_needs_another_package():
+    def latex(name, score, columns=4):
+        return TABLE_FORMATS["latex"](Table(["Run", *["ROUGE-L"] * columns], [[name, *[Spread(score, 1.5)] * columns]]))
+
+    assert latex("baseline", 48).startswith(r"\begin{tabular}{lrrrr}")
+    assert latex("sibnet_content_depth=3", 48).startswith(r"\begin{tabular}{p{")
+    assert r"sibnet\_\allowbreak{}content" in latex("sibnet_content_depth=3", 48)
+    assert latex("sibnet_content_depth=3", 1000).startswith(r"{\footnotesize")
+    assert latex("baseline", 48, columns=7).startswith(r"\resizebox")
 
 
 def test_only_other_seeds_of_the_same_code_share_a_row(cli, tmp_path, monkeypatch):

@@ -23,8 +23,8 @@ class Interval(NamedTuple):
 
 
 Cell = str | int | Spread | Interval | None
-# In ems: the text of a plain article at any size of type, the space between two columns, and the least for a name.
-_LATEX_WIDTH, _LATEX_GAP, _LATEX_NARROWEST = 33, 1.2, 6
+_LATEX_SIZES = {33: "TABLE\n", 38: "{\\footnotesize%\nTABLE}\n"}  # by the width of an article's text, in their ems
+_LATEX_GAP, _LATEX_NARROWEST = 1.2, 6  # ems between two columns, and the fewest to wrap a name in
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -73,20 +73,23 @@ def _markdown(table: Table) -> str:
 
 
 def _latex(table: Table) -> str:
-    """For booktabs, and no wider than an article's text: long names wrap, and too many columns are scaled down."""
-    header, rows = list(map(_latex_cell, table.headers)), [list(map(_latex_cell, row)) for row in table.rows]
+    """For booktabs, and no wider than an article's text: long names wrap, then the type shrinks, then all is scaled."""
     names, *others = (max(map(_ems, column)) + _LATEX_GAP for column in zip(*table.cells(), strict=True))
-    room, first = _LATEX_WIDTH - sum(others), "l"
-    if _LATEX_NARROWEST <= room < names:
-        first = f"p{{{room - _LATEX_GAP:.1f}em}}"
-        for line in rows:
-            line[0] = r"\raggedright\hspace{0pt}" + re.sub(r"\\_|[=+/.-]", r"\g<0>\\allowbreak{}", line[0])
-    header_line, *body = (" & ".join(line) + r" \\" for line in [header, *rows])
-    opening = rf"\begin{{tabular}}{{{first}{'r' * (len(header) - 1)}}}"
-    text = "\n".join([opening, r"\toprule", header_line, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
-    if room < min(names, _LATEX_NARROWEST):
-        return f"\\resizebox{{\\linewidth}}{{!}}{{% needs graphicx\n{text}}}\n"
-    return text + "\n"
+    for width, wrapper in _LATEX_SIZES.items():
+        if (room := width - sum(others)) >= min(names, _LATEX_NARROWEST):
+            return wrapper.replace("TABLE", _tabular(table, None if names <= room else room - _LATEX_GAP))
+    return f"\\resizebox{{\\linewidth}}{{!}}{{% needs graphicx\n{_tabular(table, None)}}}\n"
+
+
+def _tabular(table: Table, name_width: float | None) -> str:
+    header, rows = list(map(_latex_cell, table.headers)), [list(map(_latex_cell, row)) for row in table.rows]
+    for row in rows if name_width else ():
+        row[0] = r"\raggedright\hspace{0pt}" + re.sub(r"\\_|[=+/.-]", r"\g<0>\\allowbreak{}", row[0])
+    top, *body = (" & ".join(line) + r" \\" for line in [header, *rows])
+    kinds = (f"p{{{name_width:.1f}em}}" if name_width else "l") + "r" * (len(header) - 1)
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{kinds}}}", r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    )
 
 
 def _latex_cell(cell: Cell) -> str:
