@@ -90,6 +90,8 @@ def test_edited_code_is_another_experiment(cli, tmp_path):
     again = vidcap.train(config="before", plugin="work/runs/before/plugin.py").checkpoint
     first = read_checkpoint(Path("work/runs/before/best.safetensors"))
     torch.testing.assert_close(read_checkpoint(again).tensors, first.tensors, rtol=0, atol=0)
+    edit("code * -9", "code[:, 0]")
+    assert "the values from `encode` must have" in cli("caption", "zoo.npz", *OWN, status=1).stderr
 
 
 @pytest.mark.parametrize("target", ["installed_{}", "installed_{}:Example"])
@@ -153,7 +155,7 @@ def test_a_faulty_plugin_is_named_with_the_cause_before_any_work(old, new, cause
         ("return code + self", "return code.mean(1, keepdim=True) + self", "depends on its padding"),
         ("masked_mean(memory.values, batch.mask)", "memory.values.mean(1)", "'words' depends on the padding"),
         ('"words": words}', '"words": words + memory.values[:, 0].sum()}', "Average over captions"),
-        ("self.projection(frames)", "self.projection(frames) * (id(self) % 1009)", "a saved and loaded model"),
+        ("return code +", "return vars(self).setdefault('x', code.new_empty(WIDTH).normal_()) +", "saved and loaded"),
     ],
 )
 def test_the_suite_finds_what_would_train_without_an_error(old, new, cause, cli):

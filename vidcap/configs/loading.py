@@ -93,7 +93,7 @@ def features_named(source: PathLike, own: Own = _NONE) -> dict[str, Any]:
     for where, content in reversed(_layers(str(source), own).items()):
         if "features" in content:
             try:
-                named = msgspec.convert(content["features"], _Features)
+                named = msgspec.convert(content["features"], _Features, strict=False)
             except msgspec.ValidationError as error:
                 known = ", ".join(_Features.__struct_fields__)
                 raise UsageError(f"{where}: its features cannot be read: {error}. They may have {known}.") from error

@@ -16,6 +16,7 @@ from vidcap.errors import VidcapError
 from vidcap.files import dump_record, parse_record, write_bytes
 from vidcap.models.building import build_model
 from vidcap.models.captioner import Captioner
+from vidcap.pipeline.checking import checked_plugin
 from vidcap.pipeline.plugins import Plugin, fault, plugin_for
 from vidcap.text.vocabulary import Vocabulary
 
@@ -81,8 +82,11 @@ class Checkpoint:
     @cached_property
     def plugin(self) -> Plugin | None:
         """Raises VidcapError if it needs one that the user has neither named nor installed."""
-        version = self.description.plugin
-        return plugin_for(self.description.config.model, version, self.path) if version else None
+        config, version = self.description.config, self.description.plugin
+        if version is None:
+            return None
+        plugin = plugin_for(config.model, version, self.path)
+        return plugin if plugin.version.digest == version.digest else checked_plugin(config)
 
     def captioner(self) -> Captioner:
         """The model as exported: ready to caption, and without the parts that only training needs."""
@@ -100,7 +104,7 @@ class Checkpoint:
 
 def save_checkpoint(path: Path, description: Description, **parts: Tensors) -> None:
     tensors = {
-        f"{part}.{key}": value.detach().to("cpu", copy=True).contiguous()  # safetensors refuses tied weights
+        f"{part}.{key}": value.detach().cpu().contiguous().clone()  # safetensors refuses tied weights
         for part, each in parts.items()
         for key, value in each.items()
     }

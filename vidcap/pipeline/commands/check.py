@@ -6,8 +6,8 @@ from typing import Any
 from vidcap.configs.loading import load_config
 from vidcap.errors import UsageError
 from vidcap.models.contract import CONTRACT, shapes
+from vidcap.pipeline.checking import breach
 from vidcap.pipeline.plugins import available, named_models, own_settings
-from vidcap.pipeline.training.checking import breach
 
 
 def check(sources: Sequence[str], settings: Mapping[str, Any]) -> Iterator[tuple[str, str, str | None]]:

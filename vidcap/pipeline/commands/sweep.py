@@ -12,10 +12,10 @@ from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.devices import captioner_device
 from vidcap.errors import UsageError, VidcapError
+from vidcap.pipeline.checking import checked_plugin
 from vidcap.pipeline.commands.train import Trained, default_name, train_run
 from vidcap.pipeline.corpus.gather import gather
 from vidcap.pipeline.plugins import own_settings
-from vidcap.pipeline.training.checking import checked_plugin
 from vidcap.pipeline.training.distributed import joined
 from vidcap.pipeline.training.fitting import Task
 from vidcap.workspace.runs import Run

@@ -18,12 +18,12 @@ from vidcap.data.annotations.rows import ReadOptions
 from vidcap.devices import captioner_device, if_out_of_memory
 from vidcap.errors import VidcapError, count, some
 from vidcap.files import PathLike
+from vidcap.pipeline.checking import checked_plugin
 from vidcap.pipeline.checkpoint import Checkpoint, read_checkpoint
 from vidcap.pipeline.commands.extract import extract
 from vidcap.pipeline.corpus.gather import gather, split_sizes
 from vidcap.pipeline.features.provider import prepare_spans
 from vidcap.pipeline.plugins import Plugins, named_models, own_settings, using
-from vidcap.pipeline.training.checking import checked_plugin
 from vidcap.pipeline.training.distributed import Ranks, joined
 from vidcap.pipeline.training.fitting import Task, fit
 from vidcap.pipeline.training.initialisation import check_origin
@@ -36,7 +36,7 @@ from vidcap.workspace.runs import Run, best_epoch, find_checkpoint
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
-# Training clips. A data set that comes with splits was made to be learned, and may be narrow enough for fewer.
+# Clips. A data set that comes with splits was made to be learned, and may be narrow enough for fewer.
 _FEWEST_TO_LEARN, _FEWEST_WITH_SPLITS = 500, 100
 
 
@@ -166,13 +166,13 @@ def _extract(videos: list[Path], plan: _Plan, device: str, workdir: Workdir) -> 
 
 
 def _warn_if_too_few(task: Task, videos: list[Path]) -> None:
-    clips = sum(example.split == "train" for example in task.examples)
-    if 0 < clips < (_FEWEST_WITH_SPLITS if any(each.split for each in task.corpus.examples) else _FEWEST_TO_LEARN):
+    has_splits = any(example.split for example in task.corpus.examples)
+    if (clips := len(task.examples)) < (_FEWEST_WITH_SPLITS if has_splits else _FEWEST_TO_LEARN):
         command = shlex.join(
             ["vidcap", "caption", *(map(str, videos) if videos else ["VIDEOS"]), "--model", DEFAULT_VLM]
         )
         remedy = "" if task.corpus.recipes[0].imported else f" A pretrained model needs none: `{command}`"
-        few = count(clips, "training clip")
+        few = count(clips, "captioned clip")
         log.warning("Only %s: too few to learn from scratch, so expect poor captions of new videos.%s", few, remedy)
 
 
