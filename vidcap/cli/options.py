@@ -51,7 +51,11 @@ device = click.option("--device", default="auto", show_default=True, help="auto,
 weights = click.option(
     "--weights", type=Path, metavar="FILE", help="The backbone's weights, as a local safetensors file."
 )
-fast = click.option("--fast", is_flag=True, help="Reuse a frame's features until the picture changes.")
+fast = click.option(
+    "--fast",
+    is_flag=True,
+    help="Reuse a frame's features until the picture changes. A pretrained model sees one frame.",
+)
 ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster that shares these folders.")
 model = _together(
     click.option(
@@ -76,7 +80,7 @@ per_clip = click.option(
 prompting = _together(
     click.option("--style", type=click.Choice(list(STYLES)), help="A pretrained model's manner.  [default: short]"),
     click.option("--prompt", metavar="TEXT", help="What to ask a pretrained model."),
-    click.option("--frames", type=int, metavar="N", help="How many frames a pretrained model sees.  [default: 1]"),
+    click.option("--frames", type=int, metavar="N", help="The most frames that a pretrained model sees.  [default: 3]"),
 )
 loading = _together(model, server, prompting, weights, fast, device)
 decoding = _together(

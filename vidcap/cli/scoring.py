@@ -11,6 +11,7 @@ from vidcap.cli.output import check_output, emit, say, score_lines, write_per_cl
 
 
 @click.command()
+@click.argument("videos", nargs=-1, type=Path, metavar="[PATH...]")
 @options.model
 @options.server
 @options.prompting
@@ -20,6 +21,7 @@ from vidcap.cli.output import check_output, emit, say, score_lines, write_per_cl
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @options.per_clip
 @options.beam
+@options.weights
 @options.fast
 @options.device
 @options.reading

@@ -17,9 +17,11 @@ from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice, choose
 from vidcap.pipeline.corpus.caption_files import read_sheets, report_notes
 from vidcap.pipeline.corpus.gather import gather, split_sizes
+from vidcap.pipeline.corpus.raw import gather_raw
 from vidcap.pipeline.plugins import Plugins, using
 from vidcap.text.metrics import Scores, score
 from vidcap.text.tokens import words
+from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.discovery import Paths, as_paths
 from vidcap.workspace.runs import Run, find_checkpoint
 from vidcap.workspace.workdir import Workdir
@@ -54,10 +56,12 @@ class Evaluation:
 def evaluate(
     model: PathLike | None = None,
     *,
+    videos: Paths = (),
     split: str | None = None,
     predictions: PathLike | None = None,
     references: Paths = (),
     beam: int | None = None,
+    weights: PathLike | None = None,
     fast: bool = False,
     server: str | None = None,
     style: str | None = None,
@@ -74,16 +78,17 @@ def evaluate(
     """Score `predictions` against `references`, or else a model on a split (by default test, if there is one).
 
     A run is scored against its own captions, unless `references` names others for the extracted clips.
+    Nothing need be extracted first: the model then reads `videos`, or else those beside the references.
     """
-    folder, files = Workdir.at(workdir), as_paths(references)
+    folder, files, paths = Workdir.at(workdir), as_paths(references), as_paths(videos)
     options = ReadOptions(video_column, caption_column, language, encoding)
     split = _known_split(split)
     if predictions is None:
-        named = model if model or server else find_checkpoint(None, folder)  # no VLM by default
-        choice = choose(named, folder, device, fast=fast, server=server, style=style, prompt=prompt, frames=frames)
+        named = model if model or server or files or paths else find_checkpoint(None, folder)
+        choice = choose(named, folder, device, weights, fast, server=server, style=style, prompt=prompt, frames=frames)
         with using(plugin):
-            return _evaluate_model(choice, split, files, options, beam)
-    if any(each is not None for each in (model, beam, server, style, prompt, frames)) or not files:
+            return _evaluate_model(choice, split, paths, files, options, beam)
+    if any(each is not None for each in (model, beam, server, style, prompt, frames, weights)) or paths or not files:
         raise UsageError("`--predictions` needs `--references`, and takes no model, nor options for one.")
     said = read_sheets([Path(predictions)], ReadOptions(predictions=True), folder)
     sheets = read_sheets(files, options, folder)
@@ -99,19 +104,20 @@ def _known_split(name: str | None) -> str | None:
 
 
 def _evaluate_model(
-    choice: Choice, split: str | None, files: list[Path], options: ReadOptions, beam: int | None
+    choice: Choice, split: str | None, paths: list[Path], files: list[Path], options: ReadOptions, beam: int | None
 ) -> Evaluation:
     describer, workdir, path = choice.describer, choice.workdir, Path(choice.source)
     run = Run(path.parent)
     own = run.examples() if choice.kind == "checkpoint" and run.exists else None
-    if own is not None and not files:
+    if own is not None and not files and not paths:
         examples = own
         if models := run.record().labelled_by:
             log.warning("This run's captions are model-labelled (%s). `--references` names others.", some(models))
     else:
-        corpus = gather(files, options, workdir)
+        raw = describer.reads_video and bool(paths or (files and not Catalogue(workdir).in_use()))
+        corpus = gather_raw(paths, files, options, workdir) if raw else gather(files, options, workdir, paths)
         # References that give no splits are scored whole, unless a split is asked for.
-        whole = files and split is None and not any(example.split for example in corpus.examples)
+        whole = (files or paths) and split is None and not any(example.split for example in corpus.examples)
         examples = corpus.examples if whole else corpus.split(describer.data)
     split, chosen = choose_split(examples, split, path)
     training = [example for example in own or () if example.split == "train"]

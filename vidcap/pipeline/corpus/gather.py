@@ -76,14 +76,12 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir, wit
     elif inventory.imported:
         sheets = find_sheets({Path.cwd()}, set(), index, options)
     else:
-        places = {(inventory.roots[clip.path], Path(clip.path).parent) for clip in clips}
-        folders = {up for root, folder in places for up in (folder, *folder.parents) if up.is_relative_to(root)}
-        sheets = find_sheets({root for root, _ in places}, folders, index, options, needed=not corrected)
+        sheets = sheets_beside({clip.path: inventory.roots[clip.path] for clip in clips}, index, options, not corrected)
     files = [str(sheet.path) for sheet in sheets]
     report_notes(sheets)
 
-    _mark_model_output(sheets, catalogue)
-    joined = _join(sheets, index)
+    mark_model_output(sheets, catalogue)
+    joined = join(sheets, index)
     examples = _sampled(_within_videos(list(joined), stores[0]), stores[0].recipe)
     if not examples and not corrected:
         raise VidcapError(
@@ -98,14 +96,26 @@ def gather(captions: Sequence[Path], options: ReadOptions, workdir: Workdir, wit
     used = {example.digest for example in examples + corrected}
     if bare := [clip.id for clip in clips if clip.digest not in used]:
         log.warning("No captions for %s: %s.", count(len(bare), "clip"), some(bare))
-    if models := tuple(sorted({model for sheet in sheets for model in sheet.labelled_by})):
-        log.warning("These captions are model-labelled (%s): scores against them show only likeness.", some(models))
+    models = labellers(sheets)
     examples.sort(key=lambda example: example.id)
     by_models = {clip.id: annotation.model_captions for clip, annotation in joined.items()}
     return Corpus(stores, examples, files, models, catalogue.weights_file(stores[0].recipe), corrected, by_models)
 
 
-def _mark_model_output(sheets: Sequence[Sheet], catalogue: Catalogue) -> None:
+def sheets_beside(roots: dict[str, Path], index: ClipIndex, options: ReadOptions, needed: bool = True) -> list[Sheet]:
+    """`roots` has the folder that each video was found in, by its path."""
+    places = {(root, Path(path).parent) for path, root in roots.items()}
+    folders = {up for root, folder in places for up in (folder, *folder.parents) if up.is_relative_to(root)}
+    return find_sheets({root for root, _ in places}, folders, index, options, needed)
+
+
+def labellers(sheets: Sequence[Sheet]) -> tuple[str, ...]:
+    if models := tuple(sorted({model for sheet in sheets for model in sheet.labelled_by})):
+        log.warning("These captions are model-labelled (%s): scores against them show only likeness.", some(models))
+    return models
+
+
+def mark_model_output(sheets: Sequence[Sheet], catalogue: Catalogue) -> None:
     """Plain text and subtitles have no place for the mark, so vidcap remembers what its models wrote."""
     digests = [file_digest(sheet.path) for sheet in sheets]
     models = catalogue.written_by(digests)
@@ -114,10 +124,10 @@ def _mark_model_output(sheets: Sequence[Sheet], catalogue: Catalogue) -> None:
             row.labelled_by = row.labelled_by or models[digest]
 
 
-def _join(sheets: Sequence[Sheet], index: ClipIndex) -> dict[Example, Annotation]:
+def join(sheets: Sequence[Sheet], index: ClipIndex, needs: str = "features") -> dict[Example, Annotation]:
     matches = index.match(merge(sheets))
     if missing := [annotation.id for annotation in matches.missing if annotation.captions]:
-        log.warning("Left out %s with captions but no features: %s.", count(len(missing), "clip"), some(missing))
+        log.warning("Left out %s with captions but no %s: %s.", count(len(missing), "clip"), needs, some(missing))
     if others := [annotation.video for annotation in matches.elsewhere if annotation.captions]:
         log.warning(
             "Left out %s of videos that lie beside the captions file but were not extracted: %s. "
