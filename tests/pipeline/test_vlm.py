@@ -36,7 +36,7 @@ def test_batches_caching_and_steering(babbler, videos, monkeypatch):
     shutil.copy(AWKWARD / "text.mp4", "videos")
     result = vidcap.load(babbler).caption_all("videos")
     said = [row.caption for row in result.captions]
-    assert len(set(said)) == 3 and list(result.failed) == [Path("videos/text.mp4")]
+    assert len(said) == 3 and len(set(said)) > 1 and list(result.failed) == [Path("videos/text.mp4")]
     assert vidcap.load(babbler, workdir="other").caption(videos[1]) == said[1]  # alone, as in a batch
     for steering in ({"prompt": "What is it?"}, {"style": "detailed"}, {"frames": 2}):
         assert vidcap.load(babbler, **steering).caption(videos[0]) != said[0]

@@ -12,7 +12,7 @@ from vidcap.data.examples import Example
 from vidcap.data.splits import assign_splits
 from vidcap.data.store import FeatureStore
 from vidcap.files import key_of
-from vidcap.pipeline.captioning import vlm
+from vidcap.pipeline.captioning import local
 from vidcap.workspace.fingerprint import fingerprint
 from vidcap.workspace.workdir import Workdir
 
@@ -38,13 +38,13 @@ def test_frames():
     assert folders == ["1d2c199db88598f4", "b1229fbddedd13f6"]
 
 
-def test_a_vlms_captions(monkeypatch):
-    monkeypatch.setattr(vlm, "weight_files", lambda name: [Path("c" * 40, "model.safetensors")])
-    usual, steered = (
-        vlm.LocalDescriber("a/b", how, "cpu", None) for how in (Prompting(), Prompting("detailed", "Who?", 4))
+def test_a_vlms_captions_are_not_taken_for_those_of_the_earlier_method(monkeypatch):
+    monkeypatch.setattr(local, "weight_files", lambda name: [Path("c" * 40, "model.safetensors")])
+    lone, steered = (
+        local.LocalDescriber("a/b", how, "cpu", None) for how in (Prompting(frames=1), Prompting("detailed", "Who?", 4))
     )
-    assert (usual.weights, usual.settings(None)) == ("pretrained-ab2b66440eed598b", "40d469b73dfa5000")
-    assert steered.settings(2) == "7d25b7dda08db542"
+    assert lone.settings(None) != "40d469b73dfa5000" and steered.settings(2) != "7d25b7dda08db542"
+    assert steered.weights == "pretrained-ab2b66440eed598b"
 
 
 def test_splits_shards_and_a_runs_data():

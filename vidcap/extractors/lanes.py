@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -14,8 +15,8 @@ class Lanes:
     """A single lane keeps all of torch's cores."""
 
     def __init__(self, lanes: int) -> None:
-        narrow = _use_one_core if lanes > 1 else None
-        self._threads = ThreadPoolExecutor(lanes, initializer=narrow, initargs=(torch.get_num_threads(),))
+        narrow = partial(_use_one_core, torch.get_num_threads()) if lanes > 1 else None
+        self._threads = ThreadPoolExecutor(lanes, initializer=narrow)
 
     def map(self, work: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
         return list(self._threads.map(work, *arguments))

@@ -40,8 +40,9 @@ class Vlm:
             raise VidcapError(f"{name}: it takes no instructions about images. Choose a vision-language chat model.")
         if hasattr(processor.image_processor, "do_image_splitting"):
             processor.image_processor.do_image_splitting = False  # tiles cost 13 times as much, and suit documents
-        self.is_smol_on_cpu = model.config.model_type == "smolvlm" and device.type == "cpu"
-        if model.config.model_type == "smolvlm":
+        self._is_smol = model.config.model_type == "smolvlm"
+        self.is_smol_on_cpu = self._is_smol and device.type == "cpu"
+        if self._is_smol:
             processor.image_processor.do_resize = False  # or it enlarges each frame for tiling, and shrinks it again
         self._tokenizer = processor.tokenizer
         self._ends = {*np.atleast_1d(model.generation_config.eos_token_id).tolist(), self._tokenizer.eos_token_id}
@@ -54,6 +55,8 @@ class Vlm:
 
     def answers(self, views: Sequence[Frames], questions: Sequence[Question]) -> list[list[Answer]]:
         """To each question about each view. The views must be alike in shape, and are read once, as they cost most."""
+        if len(views) > 1 and not self._is_smol:  # Qwen keeps an offset for each view, which cannot follow the rows
+            return [self.answers([view], questions)[0] for view in views]
         with self._running():
             inputs = self._inputs(views, questions[0].instruction)
             others = {each.instruction for each in questions} - {questions[0].instruction}
@@ -128,7 +131,7 @@ class Vlm:
         """Those that are one of the words. Without a space before it, "man" is also the end of "human"."""
         spellings = [spelling for word in words for spelling in (f" {word}", word.title(), f" {word.title()}")]
         encoded = [self._tokenizer.encode(spelling, add_special_tokens=False) for spelling in spellings]
-        return [tokens[0] for tokens in encoded if len(tokens) == 1]
+        return [tokens[0] for tokens in encoded if len(tokens) == 1 and tokens[0] != self._tokenizer.unk_token_id]
 
     def _text(self, tokens: list[int]) -> str:
         return self._tokenizer.decode(tokens, skip_special_tokens=True).strip()

@@ -17,6 +17,10 @@ _PREAMBLE = re.compile(
 )
 _AUXILIARY = re.compile(r"(?<!that )(?<!who )(?<!which )\b(?:is|are|was|were|has|have)\b")
 _MAYBE_VERB = re.compile(r"[a-z]{2}[^\Wsu]s (?:an?|the|his|her|its|their|on|in|at|to|down|up|through|across|into|by)\b")
+_MAYBE_PLURAL_VERB = re.compile(
+    r"(?:[a-z]{2}[^\Wsu]s|[Pp]eople|men|children) "
+    r"(?!\w+(?:ing|ed)\b|(?:in|on|at|of|with|and|near|by|side|next)\b)[a-z]+"
+)
 _NEXT_CLAUSE = re.compile(
     r"[;:]\s|,\s(?=(?:and|with|an?|the|one|each|some|its|his|her|their|\w+ly|\w+ing|\w+ed (?:by|in|with|on))\s)"
     r"|,?\s(?=(?:but|while|which|that|as|who|where|with (?:the )?text"
@@ -31,8 +35,7 @@ def without_preamble(text: str) -> str:
     if not (found := _PREAMBLE.match(text)):
         return text
     rest = text[found.end() :]
-    opening = re.split(r"[.!?]\s|,\s(?:and|but|while|which|with)\s", rest)[0]
-    if _verb(opening):
+    if _verb(re.split(r"[.!?]\s|, (?:and|but|while) ", rest)[0]):
         return rest[0].upper() + rest[1:]
     return _there_is(rest)
 
@@ -60,7 +63,9 @@ def _plain(text: str) -> str:
 
 
 def _verb(text: str) -> re.Match[str] | None:
-    return _AUXILIARY.search(text) or _MAYBE_VERB.search(text)
+    """Only an auxiliary is sure to be one: "rides" may be a noun."""
+    text = re.split(r", (?:an?|the|one|with) | where ", text)[0]  # a verb after these is another subject's
+    return _AUXILIARY.search(text) or (_MAYBE_PLURAL_VERB if _PLURAL.match(text) else _MAYBE_VERB).search(text)
 
 
 def _breaks(text: str, pattern: re.Pattern[str]) -> list[int]:

@@ -21,7 +21,7 @@ _CAPTION = Question("Provide a one-sentence caption for the provided image.", op
 _DESCRIPTION = Question("Describe this image in one short sentence.", openings=_OPENINGS)
 _WITHOUT_PEOPLE = _CAPTION._replace(banned=PEOPLE)
 _ALIKE = 0.9  # frames whose vectors have a greater cosine show one thing
-_SURELY_PEOPLE = 0.004
+_PEOPLE = -0.005  # under this, SigLIP sees nobody; a higher bar also doubts the hands of a cook
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Asking:
         vectors = self.matcher.of_frames(frames) if self.matcher else None
         if vectors is not None and not self.how.frames and (vectors @ vectors.T).min() > _ALIKE:
             frames = [frames[int((vectors @ vectors.T).sum(1).argmax())]]
-        doubtful = bool(self.matcher and vectors is not None and self.matcher.people(vectors) < _SURELY_PEOPLE)
+        doubtful = bool(self.matcher and vectors is not None and self.matcher.people(vectors) < _PEOPLE)
         questions = [_ACTION, _CAPTION, _DESCRIPTION, *[_WITHOUT_PEOPLE] * doubtful]
         sampled = [_DESCRIPTION._replace(sampled=True)] * math.ceil((each - 1) / len(frames))
         by_frame = self._answers([[frame] for frame in frames], questions + sampled, beam)

@@ -1,0 +1,70 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vidcap.text.clauses import first_clause, has_whole_clause, without_preamble
+from vidcap.text.ranking import in_sequence, ranked, without_ill_fitting_people, without_invented_people
+from vidcap.text.sentences import dangles, without_repeats
+
+
+@pytest.mark.parametrize(
+    ("said", "finished", "clause"),
+    [
+        ("A man is cooking eggs, and he is smiling.", True, "A man is cooking eggs."),
+        ("A man and a woman are dancing while a band", False, "A man and a woman are dancing."),
+        ("A dog is seen running on a beach, chasing a", False, "A dog is running on a beach."),
+        ("A cat is in a large, dark room.", True, "A cat is in a large, dark room."),
+        ("A cat is chasing a small, glowing ball.", True, "A cat is chasing a small, glowing ball."),
+        ("A girl is riding a horse in a wide gre", False, "A girl is riding a horse."),
+        ("A close-up of a red flower, with a blurred", False, "There is a red flower."),
+        ("The video shows two dogs in a park.", True, "There are two dogs in a park."),
+        ("Two dogs play in a park.", True, "Two dogs play in a park."),
+        ("A road with a line on it, a car is moving.", True, "There is a road with a line on it."),
+        ("A boy rides a bike, waving at us.", True, "A boy rides a bike."),
+        ("A match between Ayr and the Rovers.", True, "There is a match between Ayr and the Rovers."),
+        ("A video game character is jumping. It is", False, "A video game character is jumping."),
+        ("", True, ""),
+    ],
+)
+def test_the_first_clause_is_a_sentence(said, finished, clause):
+    assert first_clause(said, finished) == clause
+
+
+@settings(derandomize=True)
+@given(st.lists(st.sampled_from("a the dog, ball is are running with and while in red that".split())), st.booleans())
+def test_a_clause_never_dangles_and_stopping_at_its_end_changes_nothing(words, finished):
+    text = " ".join(["A", "dog", "is", "running", *words])
+    clause = first_clause(text, finished)
+    assert clause.endswith(".") and text.startswith(clause[:-1]) and not dangles(clause)
+    if has_whole_clause(text):
+        assert first_clause(f"{text} over a hill.", True) == clause
+
+
+def test_a_servers_answer_loses_its_preamble_and_its_repeats():
+    assert without_preamble("In this video, a man is skiing. He falls.") == "A man is skiing. He falls."
+    assert without_preamble("The image depicts a calm lake.") == "There is a calm lake."
+    assert without_repeats("A dog runs. It barks. A dog runs. It barks.") == "A dog runs. It barks."
+
+
+def test_agreement_wins_unless_the_frames_say_otherwise():
+    dog, brown, cat = (
+        "A black dog is running on sand.",
+        "A brown dog is running on sand.",
+        "A black cat is eating fish.",
+    )
+    assert ranked([cat, dog, brown, dog], {}) == [dog, brown, cat]
+    assert ranked([cat, dog, brown, dog], {cat: 0.14, dog: 0.02, brown: 0.02})[0] == cat
+
+
+def test_a_person_needs_witnesses_or_a_better_fit():
+    man, car = "A man is driving a car.", "A car is moving."
+    assert without_invented_people([man, car], [car, car]) == [car]
+    assert without_invented_people([man, car], [man, car]) == [man, car]
+    assert without_ill_fitting_people([man, car], {man: 0.08, car: 0.1}) == [car]
+    assert without_ill_fitting_people([man, car], {man: 0.12, car: 0.1}) == [man, car]
+
+
+def test_moments_are_told_in_order_and_once():
+    moments = [["A dog is running."], ["A black dog is running."], ["A cat is asleep."], ["Two birds are flying."]]
+    assert in_sequence(moments, 5) == "A dog is running. Then a cat is asleep. Finally, two birds are flying."
+    assert in_sequence(moments, 1) == "A dog is running."
