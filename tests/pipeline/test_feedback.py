@@ -1,6 +1,21 @@
+from itertools import pairwise
+from pathlib import Path
+
+import av
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import vidcap
+from tests.support import FIXTURES, joined, needs_ffmpeg
 from vidcap.data.examples import Example
+from vidcap.files import file_digest
+from vidcap.pipeline.captioning.describer import Said
+from vidcap.pipeline.captioning.lines import timed_lines, whole_line
+from vidcap.pipeline.captioning.segments import Cue
 from vidcap.pipeline.corpus.corrections import with_corrections
 from vidcap.workspace import feedback
+from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.workdir import Workdir
 
 
@@ -36,3 +51,102 @@ def test_a_line_that_a_crash_cut_short_costs_no_other(work, caplog):
     feedback.record(second, workdir)
     assert list(feedback.corrections(workdir).values()) == [first, second]
     assert "line 2 cannot be read" in caplog.text
+
+
+def test_a_correction_replaces_a_models_segment_that_it_mostly_covers():
+    def segment(start, end, *captions):
+        return Example(f"a@{start}", "a", "a", captions, "train", start, end)
+
+    examples = [segment(0, 2, "guess"), segment(2, 4, "guess"), segment(4, 6, "guess", "mine")]
+    found = with_corrections(examples, [segment(1.5, 5.5, "new")], set(), {e.id: ("guess",) for e in examples})
+    assert found == [segment(0, 2, "guess"), segment(4, 6, "mine"), segment(1.5, 5.5, "new")]
+
+
+def correct(caption, start=None, end=None, shown=None, video=None):
+    digest = file_digest(Path(video)) if video else "a"
+    new = feedback.Correction(Path(video or "a").stem, str(video), digest, start, end, caption)
+    feedback.edit(shown, new, Workdir.at(None)) if shown else feedback.record(new, Workdir.at(None))
+
+
+def lines(*ends):
+    """Of a video whose cues end at these times, and say "0", "1" and so on."""
+    cues = [Cue(start, end, str(number)) for number, (start, end) in enumerate(pairwise([0, *ends]))]
+    found = timed_lines(cues, feedback.corrections_of("a", Workdir.at(None)))
+    return [(line.start, line.end, line.caption) for line in found]
+
+
+@pytest.mark.parametrize(
+    ("ends", "expected"),
+    [
+        ((2, 6, 8), [(0, 2, "0"), (2, 6, "mine"), (6, 8, "2")]),
+        ((8,), [(0, 2, "0"), (2, 6, "mine"), (6, 8, "0")]),
+        ((3, 5, 8), [(0, 2, "0"), (2, 6, "mine"), (6, 8, "2")]),
+        ((1.667, 6.333, 8), [(0, 1.667, "0"), (2, 6, "mine"), (6.333, 8, "2")]),
+    ],
+)
+def test_a_correction_stands_wherever_a_new_model_puts_its_cues(ends, expected):
+    correct("mine", 2, 6)
+    assert lines(*ends) == expected
+
+
+def test_moving_a_cue_uncovers_its_neighbours_but_not_the_words_that_were_corrected():
+    correct("mine", 3, 8, shown=(2, 6))
+    assert lines(2, 6, 10) == [(0, 2, "0"), (3, 8, "mine"), (8, 10, "2")]
+    correct("shorter", 3, 4, shown=(3, 8))
+    assert lines(2, 6, 10) == [(0, 2, "0"), (3, 4, "shorter"), (6, 10, "2")]
+
+
+def test_a_whole_videos_correction_opens_its_cues_and_one_that_lasts_throughout_describes_it():
+    def whole():
+        return whole_line(Said("guess", 7.667), feedback.corrections_of("a", Workdir.at(None))).caption
+
+    correct("a part", 4, 8)
+    assert whole() == "guess"
+    correct("all of it")
+    assert lines(2, 4, 8) == [(0, 2, "all of it"), (2, 4, "1"), (4, 8, "a part")] and whole() == "all of it"
+    correct("throughout", 0, 8)
+    assert whole() == "throughout"
+
+
+@given(st.lists(st.tuples(st.integers(0, 35), st.integers(1, 20), st.none() | st.integers(0, 9)), max_size=6))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_edits_never_overlap_and_each_can_be_undone(edits):
+    Workdir.at(None).corrections.unlink(missing_ok=True)
+    earlier, ends = [], (2, 3, 7, 14)
+    for number, (start, length, edited) in enumerate(edits):
+        before, span = lines(*ends), (start / 4, (start + length) / 4)
+        correct(f"edit {number}", *span, shown=None if edited is None else before[edited % len(before)][:2])
+        after = lines(*ends)
+        assert (*span, f"edit {number}") in after and all(a[0] < a[1] <= b[0] for a, b in pairwise(after))
+        earlier.append((span, before))
+    for span, before in reversed(earlier):
+        assert feedback.undo("a", span, Workdir.at(None)) and lines(*ends) == before
+    assert not feedback.undo("a", (0, 14), Workdir.at(None)) and not feedback.corrections(Workdir.at(None))
+
+
+def test_corrections_of_format_2_open():
+    found = feedback.corrections(Workdir(FIXTURES / "feedback-2")).values()
+    assert [(each.span, each.hides, each.caption) for each in found] == [((3, 4), (2, 6), "a dog runs")]
+
+
+def test_caption_gives_the_correction_and_evaluate_the_models_words(project, cli, work, without_java):
+    correct("a zebra grazes", video="videos/clip1.mp4")
+    assert vidcap.load().caption("videos/clip1.mp4") == "a zebra grazes"
+    assert "00:00:02.000\na zebra grazes" in cli("caption", "videos/clip1.mp4", "--format", "vtt").stdout
+    assert cli("caption", "videos/clip1.mp4", "--segments", 8).stdout.endswith("\ta zebra grazes\n")
+    assert vidcap.evaluate(split="train").captions["clip1"] == project["clip1"]
+    cli("caption", "videos/clip1.mp4", "videos/clip2.mp4", "--sidecar")
+    sidecars = [file_digest(Path(f"videos/clip{number}.txt")) for number in (1, 2)]
+    assert Catalogue(Workdir(work)).written_by(sidecars) == dict(zip(sidecars, ["", "sibnet"], strict=True))
+
+
+@needs_ffmpeg
+def test_a_corrected_cue_is_rendered_however_the_video_is_cut(project, cli):
+    film = joined(Path("film.mp4"), [f"videos/clip{n}.mp4" for n in (0, 1, 2)])
+    correct("a zebra grazes", 2, 4, video=film)
+    rows = vidcap.load().caption_all(film, segments=3).captions
+    assert [(row.start, row.end, row.corrected) for row in rows] == [(0, 2, False), (2, 4, True), (4, 6, False)]
+    cli("render", film, "-o", "out.mkv", "--segments", 2)
+    with av.open("out.mkv") as container:
+        cues = [bytes(packet).decode() for packet in container.demux(subtitles=0) if packet.size]
+    assert cues == [project["clip0"], "a zebra grazes", project["clip2"]]

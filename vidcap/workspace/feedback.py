@@ -1,18 +1,23 @@
 """Corrections and ratings. They are the user's own data: lines are only ever added, and `clean` leaves them."""
 
 import logging
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
 from vidcap.files import append_bytes, dump_record, locked, parse_record
+from vidcap.media.identity import stamp_of
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
-FORMAT = 1
 T = TypeVar("T")
+Span = tuple[float, float]  # seconds
 Place = tuple[str, float | None, float | None]  # a video's digest, and a segment's start and end
+_SHORTEST = 0.999  # seconds; what a correction leaves of another cue is not worth showing for less
 
 
 def _now() -> str:
@@ -28,6 +33,14 @@ class Correction:
     end: float | None
     caption: str
     when: str = field(default_factory=_now)
+    hides: Span | None = None  # the model's cue that was edited, which stays hidden if this one is moved off it
+    follows: Span | None = None  # the earlier correction that was edited
+    undoes: bool = False  # it takes back the latest correction with these times
+
+    @property
+    def span(self) -> Span | None:
+        """None for the whole video."""
+        return None if self.start is None or self.end is None else (self.start, self.end)
 
 
 @dataclass(frozen=True)
@@ -43,26 +56,96 @@ class Rating:
     when: str = field(default_factory=_now)
 
 
+_FORMATS: dict[type, int] = {Correction: 2, Rating: 1}
+
+
 def record(entry: Correction | Rating, workdir: Workdir) -> None:
     path = workdir.corrections if isinstance(entry, Correction) else workdir.ratings
     with locked(path):
-        append_bytes(path, f"{dump_record(entry, FORMAT)}\n".encode())
+        append_bytes(path, f"{dump_record(entry, _FORMATS[type(entry)])}\n".encode())
+
+
+def edit(shown: Span, new: Correction, workdir: Workdir) -> None:
+    """Record a correction in place of the cue that had the times `shown`, whether that was a model's or a person's."""
+    old = _shown_at(new.digest, shown, workdir)
+    record(replace(new, hides=old.hides or old.span, follows=old.span) if old else replace(new, hides=shown), workdir)
+
+
+def undo(digest: str, span: Span | None, workdir: Workdir) -> bool:
+    """Take back the latest correction of that cue, or of the whole video. False if there is none."""
+    if latest := _shown_at(digest, span, workdir):
+        record(replace(latest, when=_now(), undoes=True), workdir)
+    return bool(latest)
 
 
 def corrections(workdir: Workdir) -> dict[Place, Correction]:
-    """The latest for each clip or segment."""
-    return {(each.digest, each.start, each.end): each for each in _read(workdir.corrections, Correction)}
+    """`corrections_of` every video."""
+    digests = _edits(workdir.corrections, stamp_of(workdir.corrections))
+    return {(digest, each.start, each.end): each for digest in digests for each in corrections_of(digest, workdir)}
+
+
+def corrections_of(digest: str, workdir: Workdir) -> list[Correction]:
+    """Those that stand, oldest first. None overlap, as each gives up the time that later ones take."""
+    edits = _edits(workdir.corrections, stamp_of(workdir.corrections)).get(digest, [])
+    standing = []
+    for number, each in enumerate(edits, 1):
+        later = [other.span for other in edits[number:]]
+        if each.span:
+            standing += [replace(each, start=a, end=b) for a, b in uncovered(each.span, filter(None, later))]
+        elif None not in later:
+            standing.append(each)
+    return standing
+
+
+def uncovered(span: Span, covers: Iterable[Span]) -> Iterator[Span]:
+    """What the covers leave of a span, less any sliver: a part that is under a second, and under half of it."""
+    start, end = span
+    shortest = min(_SHORTEST, (end - start) / 2)
+    for first, last in [*sorted(cover for cover in covers if cover[0] < end and cover[1] > start), (end, end)]:
+        if first - start >= shortest:
+            yield start, first
+        start = max(start, last)
 
 
 def ratings(workdir: Workdir) -> list[Rating]:
     return _read(workdir.ratings, Rating)
 
 
+def _shown_at(digest: str, span: Span | None, workdir: Workdir) -> Correction | None:
+    """As it was recorded, though it may be shown shorter."""
+    for each in reversed(_edits(workdir.corrections, stamp_of(workdir.corrections)).get(digest, [])):
+        if each.span[0] < sum(span) / 2 < each.span[1] if span and each.span else span == each.span:
+            return each
+    return None
+
+
+@lru_cache(maxsize=1)
+def _edits(path: Path, stamp: str | None) -> dict[str, list[Correction]]:
+    """By digest, oldest first, without those that were undone or edited again."""
+    done, edits = defaultdict[str, list[Correction]](list), defaultdict[str, list[Correction]](list)
+    for each in _read(path, Correction):
+        if each.undoes:
+            _drop_latest(done[each.digest], each.span)
+        else:
+            done[each.digest].append(each)
+    for digest, own in done.items():
+        for each in own:
+            if each.follows:
+                _drop_latest(edits[digest], each.follows)
+            edits[digest].append(each)
+    return dict(edits)
+
+
+def _drop_latest(edits: list[Correction], span: Span | None) -> None:
+    if found := [number for number, each in enumerate(edits) if each.span == span]:
+        del edits[found[-1]]
+
+
 def _read(path: Path, kind: type[T]) -> list[T]:
     entries = []
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
         try:
-            entries += [parse_record(line, kind, FORMAT, path)] if line.strip() else []
+            entries += [parse_record(line, kind, _FORMATS[kind], path)] if line.strip() else []
         except ValueError as error:
             log.warning("%s: line %d cannot be read, and is passed over (%s).", path, number, error)
     return entries

@@ -1,7 +1,7 @@
 """A video's descriptions: what a model says of it, cached, and what stands once the user's corrections are applied."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,19 +13,12 @@ from vidcap.errors import VideoError
 from vidcap.pipeline.captioning.cache import CaptionCache
 from vidcap.pipeline.captioning.describer import Describer, Said
 from vidcap.pipeline.captioning.footage import Footage
+from vidcap.pipeline.captioning.lines import Line, timed_lines, whole_line
 from vidcap.pipeline.captioning.segments import Cue, describe_segments
 from vidcap.pipeline.decoding import announce
 from vidcap.workspace.catalogue import Clip, Entry
-from vidcap.workspace.feedback import Correction, Place, corrections
+from vidcap.workspace.feedback import Correction, Place, corrections_of
 from vidcap.workspace.workdir import Workdir
-
-
-@dataclass(frozen=True)
-class Line:
-    caption: str
-    start: float | None = None  # seconds, if it describes a segment
-    end: float | None = None
-    corrected: bool = False
 
 
 def corrected(digest: str, lines: Iterable[Line], known: Mapping[Place, Correction]) -> list[Line]:
@@ -62,23 +55,30 @@ class Descriptions:
 
     def caption(self, clip: Clip) -> str:
         """Raises VideoError for a bad file."""
+        return self._said(clip).caption
+
+    def _said(self, clip: Clip) -> Said:
         said, failed = self.said([clip.example])
         if failed:
             raise VideoError(failed[clip.path])
-        return said[clip.example].caption
+        return said[clip.example]
 
-    def cues(self, clip: Clip, how: Segments) -> Iterator[Cue]:
-        """Each as soon as it is known. Raises VideoError for a bad file."""
+    def cues(self, clip: Clip, how: Segments, reached: Callable[[float], None] = lambda _: None) -> Iterator[Cue]:
+        """Each as soon as it is known. `reached` is told where each segment starts, before the model sees it.
+
+        Raises VideoError for a bad file.
+        """
         if known := self._cache.cues(clip.digest, how):
             yield from known
             return
         found = []
-        for cue in describe_segments(self.describer, clip, how, partial(self._say, clip), self.workdir):
+        for cue in describe_segments(self.describer, clip, how, partial(self._say, clip, reached), self.workdir):
             found.append(cue)
             yield cue
         self._cache.add_cues(clip.digest, how, found)
 
-    def _say(self, clip: Clip, footage: Footage) -> str:
+    def _say(self, clip: Clip, reached: Callable[[float], None], footage: Footage) -> str:
+        reached(float(footage.times[0]))
         if not self.describer.costly:
             return self.describer.describe_footage(footage, self.beam)
         segment = replace(clip.example, start=float(footage.times[0]), end=float(footage.times[-1] + 1 / DEFAULT_FPS))
@@ -88,22 +88,31 @@ class Descriptions:
                 self._cache.add_said(segment, said)
         return said.caption
 
+    def stored_cues(self, clip: Clip, how: Segments | None) -> list[Cue]:
+        """Empty if the model would have to run."""
+        return self._cache.cues(clip.digest, how) if how else []
+
     # With corrections.
 
     def current(self, clip: Clip, how: Segments | None) -> list[Line]:
         """Raises VideoError for a bad file."""
-        lines = _lines(self.cues(clip, how)) if how else [Line(self.caption(clip))]
-        return corrected(clip.digest, lines, corrections(self.workdir))
+        if how:
+            return list(self.timed(clip, self.cues(clip, how)))
+        return [self.whole(clip.digest, self._said(clip))]
+
+    def whole(self, digest: str, said: Said) -> Line:
+        return whole_line(said, corrections_of(digest, self.workdir)) or Line(said.caption)
+
+    def timed(self, clip: Clip, cues: Iterable[Cue]) -> Iterator[Line]:
+        return timed_lines(cues, corrections_of(clip.digest, self.workdir))
+
+    def stored_whole(self, clip: Clip) -> Line | None:
+        """None if the model would have to run."""
+        return whole_line(self._cache.said(clip.example), corrections_of(clip.digest, self.workdir))
 
     def headlines(self, videos: Iterable[Entry]) -> Iterator[str | None]:
         """Each video's description, or else its first segment's, if that is known without running the model."""
-        known = corrections(self.workdir)
         for video in videos:
-            said, digest = self._cache.said(video.clip.example), video.clip.digest
-            timed = _lines(self._cache.cues(digest, video.segments)) if video.segments else []
-            lines = corrected(digest, [Line(said.caption if said else ""), *timed[:1]], known)
-            yield next((line.caption for line in lines if line.caption), None)
-
-
-def _lines(cues: Iterable[Cue]) -> list[Line]:
-    return [Line(cue.caption, cue.start, cue.end) for cue in cues]
+            cues = self.timed(video.clip, self.stored_cues(video.clip, video.segments))
+            line = self.stored_whole(video.clip) or next(cues, None)
+            yield line.caption if line else None

@@ -1,24 +1,27 @@
 """Bring the user's corrections into the training clips."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from vidcap.data.examples import Example
 from vidcap.data.store import FeatureStore
 from vidcap.errors import count, some
 from vidcap.text.formats import span_suffix
-from vidcap.workspace.feedback import corrections
+from vidcap.workspace.feedback import Span, corrections
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
 
 def usable_corrections(stores: Sequence[FeatureStore], workdir: Workdir) -> list[Example]:
-    """Those whose videos have features."""
+    """Those whose videos have features. An upload that was removed takes its corrections with it."""
     usable, lacking = [], []
     for each in corrections(workdir).values():
+        if Path(each.path).parent.name == each.digest and not (workdir.uploads / each.digest).exists():
+            continue
         name = each.id + span_suffix(each.start, each.end)
         if all(store.path(each.digest).exists() for store in stores):
             usable.append(Example(name, each.path, each.digest, (each.caption,), "train", each.start, each.end))
@@ -43,13 +46,27 @@ def with_corrections(
     if not news:
         return examples
     log.info("Using %s.", count(len(news), "correction"))
-    videos, ids, result = {digest for digest, _, _ in news}, {example.id for example in examples}, []
+    videos, ids, result = defaultdict[str, list[Span]](list), {example.id for example in examples}, []
+    for digest, start, end in news:
+        videos[digest] += [] if start is None or end is None else [(start, end)]
     for example in examples:
+        by_models = model_captions.get(example.id, ())
         if new := news.pop((example.digest, example.start, example.end), None):
-            kept = _without(example.captions, model_captions.get(example.id, ()))
+            kept = _without(example.captions, (*by_models, *new.captions))  # a sidecar may hold the correction too
             example = replace(example, captions=(*new.captions, *kept))
+        elif _mostly_covered(example, videos.get(example.digest, [])):
+            example = replace(example, captions=tuple(_without(example.captions, by_models)))
+            if not example.captions:
+                continue
         result.append(replace(example, split="train") if example.digest in videos else example)
     return result + [replace(new, id=f"{new.id}#{new.digest[:8]}") if new.id in ids else new for new in news.values()]
+
+
+def _mostly_covered(example: Example, spans: Sequence[Span]) -> bool:
+    if example.start is None or example.end is None:
+        return False
+    covered = sum(max(0, min(end, example.end) - max(start, example.start)) for start, end in spans)
+    return covered > (example.end - example.start) / 2
 
 
 def _without(captions: Sequence[str], unwanted: Sequence[str]) -> Iterator[str]:
