@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +49,7 @@ def caption(
 ) -> None:
     """Describe videos and folders."""
     from vidcap.configs.segments import parse_segments
+    from vidcap.text.formats import author
     from vidcap.workspace.discovery import find_videos
 
     workdir, suffix = options.workdir(), output.suffix.lower() if output else ""
@@ -70,9 +71,9 @@ def caption(
     if sidecar:
         _write_sidecars(rows, kind, targets, failed, model.name)
     elif output is None or str(output) == "-":
-        _print(_formatted(rows, kind, paths), model.name)
+        _print(rows, kind, paths, model.name)
     elif kept := [row for row in list(rows) if Path(row.path) not in failed]:
-        emit("".join(_formatted(kept, kind, paths)), output, model.name)
+        emit("".join(_formatted(kept, kind, paths)), output, author(kept, model.name))
     exit_if_failed(failed)
 
 
@@ -85,17 +86,18 @@ def _formatted(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...]) ->
     return FORMATS[kind](rows)
 
 
-def _print(pieces: Iterable[str], model: str) -> None:
+def _print(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...], model: str) -> None:
     """The shell may send this to a file. One line is not marked, as a person may well write the same sentence."""
     from vidcap.files import bytes_digest
+    from vidcap.text.formats import author
     from vidcap.workspace.outputs import remember
 
-    printed = []
-    for piece in pieces:
+    printed, (rows, again) = [], tee(rows)
+    for piece in _formatted(rows, kind, paths):
         emit(piece)
         printed.append(piece)
     if (text := "".join(printed)).count("\n") > 1:
-        remember([bytes_digest(encoded(text))], options.workdir(), model)
+        remember([bytes_digest(encoded(text))], options.workdir(), author(again, model))
 
 
 def _as_single_cues(rows: Iterable["Caption"]) -> Iterator["Caption"]:
@@ -123,13 +125,15 @@ def _write_sidecars(
 ) -> None:
     from vidcap.errors import VidcapError
     from vidcap.pipeline.decoding import announce
+    from vidcap.text.formats import author
     from vidcap.workspace.outputs import write_output
 
-    for video, own in groupby(rows, lambda row: Path(row.path)):
+    for video, group in groupby(rows, lambda row: Path(row.path)):
+        own = list(group)
         text = "".join(_formatted(own, kind, (video,)))
         try:
             if video not in failed:
-                write_output(targets[video], encoded(text), options.workdir(), model)
+                write_output(targets[video], encoded(text), options.workdir(), author(own, model))
                 say(targets[video])
         except VidcapError as error:
             failed |= announce({video: str(error)})

@@ -148,12 +148,13 @@ def _captions(
         failed |= undecoded
         if long := [clip.id for clip, each in said.items() if each.seconds > _LONG]:
             log.info("One sentence says little about a long video (%s). Try `--segments shots`.", some(long, 3))
-        yield from (Caption(clip.id, clip.path, each.caption) for clip, each in said.items())
+        for example, each in said.items():
+            yield descriptions.whole(example.digest, each).row(example.id, example.path)
         return
     for clip in clips:
         try:
-            for cue in descriptions.cues(clip, segments):
-                yield Caption(clip.id, str(clip.path), cue.caption, cue.start, cue.end)
+            for line in descriptions.timed(clip, descriptions.cues(clip, segments)):
+                yield line.row(clip.id, str(clip.path))
         except VideoError as error:
             failed |= announce({clip.path: str(error)})
 
