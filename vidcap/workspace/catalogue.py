@@ -144,6 +144,16 @@ class Catalogue:
         )
         return sorted(entries, key=lambda entry: (entry.clip.id, entry.clip.path))
 
+    def paths_of(self, digest: str) -> list[Path]:
+        """Where the library has had these bytes, whether or not they are still there."""
+        query = "SELECT path FROM extracted WHERE digest = ? UNION SELECT path FROM captioned WHERE digest = ?"
+        return [self._full(path) for (path,) in self._database.rows(query, digest, digest)]
+
+    def forget(self, paths: Iterable[Path]) -> None:
+        keys = [(self._stored(path),) for path in paths]
+        tables = "extracted", "captioned", "failures", "digests"
+        self._write(*((f"DELETE FROM {table} WHERE path = ?", keys) for table in tables))
+
     # Failures
 
     def set_failures(self, clips: list[Clip], failed: Mapping[Path, str]) -> None:
