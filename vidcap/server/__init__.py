@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import uvicorn
 
@@ -30,4 +30,5 @@ def serve(choice: Choice, policy: Policy, port: int, ready: Callable[[str], None
         )
         host = f"[{policy.host}]" if family == socket.AF_INET6 else policy.host
         ready(f"http://{host}:{listener.getsockname()[1]}/" + ("?token=TOKEN" if policy.token else ""))
-        uvicorn.Server(config).run([listener])
+        with closing(service.jobs):
+            uvicorn.Server(config).run([listener])

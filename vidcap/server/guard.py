@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import re
 import secrets
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -9,17 +10,22 @@ from urllib.parse import urlsplit
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vidcap.errors import UsageError
+from vidcap.server.refusal import STYLE_SOURCE, refusal
 
-UPLOADS = "/api/captions"
+UPLOADS, ADDITIONS = "/api/captions", "/api/videos"  # the routes that take a video
+_NEVER_QUEUED = re.compile(r"(/file|/still|/details|\.json)$|^/api/jobs")
 _COOKIE = "vidcap"
 _MOST_OTHER_BYTES = 100_000  # in any request but an upload
 _MOST_DRAINED_BYTES = 64_000_000
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        f"default-src 'self'; img-src 'self' data:; style-src 'self' {STYLE_SOURCE}; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -57,8 +63,8 @@ class Guard:
             await send(message)
 
         request, path = Request(scope), scope["path"]
-        room = self._policy.upload_bytes if path == UPLOADS else _MOST_OTHER_BYTES
-        queues = path.startswith("/api/") and not path.endswith(("/file", "/still", ".json"))
+        room = self._policy.upload_bytes if path in (UPLOADS, ADDITIONS) else _MOST_OTHER_BYTES
+        queues = path.startswith("/api/") and not _NEVER_QUEUED.search(path)
         if answer := self._stranger(request) or self._excess(request, room, queues):
             await _drain(request, receive)
             await answer(scope, receive, send_with_headers)
@@ -77,12 +83,12 @@ class Guard:
         except ValueError:
             known = False
         if not known:
-            return _refusal(403, "This server does not go by that name. Start it with `--allow-host NAME`.")
+            return refusal(request, 403, "This server does not go by that name. Start it with `--allow-host NAME`.")
         elsewhere = (
             request.headers.get("sec-fetch-site") in ("cross-site", "same-site") and request.scope["path"] != "/"
         )
         if elsewhere or (origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}")):
-            return _refusal(403, "Other sites may not use this server.")
+            return refusal(request, 403, "Other sites may not use this server.")
         if not self._policy.token:
             return None
         if request.scope["path"] == "/" and self._passes(_hashed(request.query_params.get("token", ""))):
@@ -93,17 +99,17 @@ class Guard:
         if self._passes(bearer) or self._passes(request.cookies.get(_COOKIE, "")):
             return None
         advice = "Send `Authorization: Bearer TOKEN`, or open /?token=TOKEN."
-        return _refusal(401, f"This server needs its token. {advice}", {"WWW-Authenticate": "Bearer"})
+        return refusal(request, 401, f"This server needs its token. {advice}", {"WWW-Authenticate": "Bearer"})
 
     def _passes(self, offered: str) -> bool:
         return secrets.compare_digest(offered.encode(), self._pass.encode())
 
     def _excess(self, request: Request, room: int, queues: bool) -> Response | None:
         if int(request.headers.get("content-length", 0)) > room:
-            return _refusal(413, _too_large(room))
+            return refusal(request, 413, _too_large(room))
         if queues and self._waiting >= self._policy.queue_length:
             detail = f"The queue is full at {self._waiting} (`--max-queue`). Try again in a moment."
-            return _refusal(503, detail, {"Retry-After": "2"})
+            return refusal(request, 503, detail, {"Retry-After": "2"})
         return None
 
 
@@ -130,10 +136,6 @@ async def _drain(request: Request, receive: Receive) -> None:
 
 def _too_large(room: int) -> str:
     return f"This request is over the limit of {room / 1e6:g} MB. `--max-upload` sets the one for videos."
-
-
-def _refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"detail": detail}, status, headers)
 
 
 def _hashed(token: str, encoding: str = "utf-8") -> str:

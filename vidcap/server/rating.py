@@ -4,7 +4,7 @@ import logging
 import random
 import secrets
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from vidcap.media.identity import stamp_of
 from vidcap.pipeline.captioning.describer import Describer
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
+from vidcap.server.library import Unknown
 from vidcap.server.schemas import Ballot, RunCaption, SideBySide, Vote
-from vidcap.server.service import Service, Unknown
+from vidcap.server.service import Service
 from vidcap.text.tokens import one_line
 from vidcap.workspace import feedback
 from vidcap.workspace.catalogue import Clip
@@ -24,7 +25,6 @@ from vidcap.workspace.runs import Run, all_runs
 
 log = logging.getLogger(__name__)
 _MOST_RUNS = 8  # the latest
-_MOST_TICKETS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Rater:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._load = lru_cache(maxsize=_MOST_RUNS)(self._member)
-        self._tickets: dict[str, feedback.Rating] = {}
+        self._used: set[str] = set()  # tickets
 
     def side_by_side(self, key: str) -> SideBySide:
-        clip, runs, references, labelled = self._service.video(key).clip, [], tuple[str, ...](), False
+        clip, runs, references, labelled = self._service.library.video(key).clip, [], tuple[str, ...](), False
         for member in self._members():
             own = member.clips.get(key)
             if own and not references:
@@ -54,7 +54,7 @@ class Rater:
         """Every model is rated on a video before the next comes up, and videos that none was trained on come first."""
         members, given = self._members(), feedback.ratings(self._service.workdir)
         times = Counter((rating.digest, rating.weights) for rating in given)
-        clips = [video.clip for video in self._service.videos().values() if video.clip.path.exists()]
+        clips = [video.clip for video in self._service.library.videos().values() if video.clip.path.exists()]
         if not clips:
             raise Unknown("The library has no videos to rate. Add one first.")
 
@@ -64,18 +64,20 @@ class Rater:
 
         clip = min(clips, key=lambda clip: turn(clip.digest))
         model = min(members, key=lambda each: (times[clip.digest, each.describer.weights], random.random())).describer
-        caption, ticket = self._caption(model, clip), secrets.token_hex(12)
-        self._tickets[ticket] = feedback.Rating(clip.id, clip.digest, model.name, model.weights, caption, 0)
-        if len(self._tickets) > _MOST_TICKETS:
-            del self._tickets[next(iter(self._tickets))]
-        name, seconds = one_line(clip.id), self._service.length(clip)
+        caption, ticket = self._caption(model, clip), _ticket(clip.digest, secrets.token_hex(8), model)
+        name, seconds = one_line(clip.id), self._service.library.length(clip)
         return Ballot(ticket=ticket, id=name, video=clip.digest, seconds=seconds, caption=caption, rated=len(given))
 
     def vote(self, vote: Vote) -> None:
-        if vote.ticket not in self._tickets:
-            raise Unknown("That caption has been rated, or was offered too long ago. Ask for the next.")
-        feedback.record(replace(self._tickets[vote.ticket], score=vote.score), self._service.workdir)
-        del self._tickets[vote.ticket]
+        digest, salt, *_ = *vote.ticket.split("-"), ""
+        models = (member.describer for member in self._members())
+        model = next((each for each in models if _ticket(digest, salt, each) == vote.ticket), None)
+        if model is None or vote.ticket in self._used:
+            raise Unknown("That caption has been rated, or its model is gone. Ask for the next.")
+        clip = self._service.library.video(digest).clip
+        rating = feedback.Rating(clip.id, digest, model.name, model.weights, self._caption(model, clip), vote.score)
+        feedback.record(rating, self._service.workdir)
+        self._used.add(vote.ticket)
 
     def _caption(self, describer: Describer, clip: Clip) -> str:
         return Descriptions(describer, self._service.workdir).caption(clip)
@@ -100,6 +102,11 @@ class Rater:
             return None
         served = self._service.describer
         return _Member(served if served.weights == describer.weights else describer, clips, bool(record.labelled_by))
+
+
+def _ticket(digest: str, salt: str, model: Describer) -> str:
+    """It holds all that a vote needs, so it outlives the server, and the salt keeps it from showing the model."""
+    return f"{digest}-{salt}-{key_of(digest, salt, model.weights, model.settings(None))}"
 
 
 def _age(run: Run) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -12,22 +13,44 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from vidcap import __version__
-from vidcap.configs.segments import parse_segments
+from vidcap.configs.segments import Segments, parse_segments
 from vidcap.errors import UsageError, VidcapError, VideoError
 from vidcap.media.cores import usable_cores
 from vidcap.pipeline.commands.thumbnails import still
-from vidcap.server.guard import UPLOADS
+from vidcap.server.guard import ADDITIONS, UPLOADS
+from vidcap.server.jobs import Stopped
+from vidcap.server.library import Unknown
 from vidcap.server.rating import Rater
-from vidcap.server.schemas import Ballot, Description, Found, Line, NewCorrection, Page, SideBySide, Vote
-from vidcap.server.service import Service, Unknown
-from vidcap.text.formats import FORMATS, Caption
+from vidcap.server.schemas import (
+    Ballot,
+    Description,
+    Details,
+    Found,
+    Job,
+    Line,
+    NewCorrection,
+    Page,
+    SideBySide,
+    Times,
+    Vote,
+)
+from vidcap.server.service import Service
 from vidcap.text.tokens import one_line
+from vidcap.workspace.catalogue import Clip
 
 T = TypeVar("T")
-Format = Annotated[Literal["json", "vtt", "srt"], Query(alias="format")]
+Format = Annotated[Literal["json", "vtt", "srt", "csv"], Query(alias="format")]
 Cutting = Annotated[str | None, Query(description="'shots', or a number of seconds, for a caption a segment.")]
-_STATUSES = {Unknown: 404, UsageError: 422, VideoError: 422, RequestValidationError: 422, VidcapError: 500}
+_STATUSES = {
+    Unknown: 404,
+    Stopped: 409,
+    UsageError: 422,
+    VideoError: 422,
+    RequestValidationError: 422,
+    VidcapError: 500,
+}
 _MEDIA = {".mp4": "video/mp4", ".m4v": "video/mp4", ".mov": "video/mp4", ".webm": "video/webm", ".mkv": "video/webm"}
+_DOCUMENTS = {"vtt": "text/vtt", "srt": "text/plain", "csv": "text/csv"}
 
 
 def create_app(service: Service) -> FastAPI:
@@ -35,63 +58,120 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="vidcap", version=__version__, docs_url=None, redoc_url=None)
     for kind in _STATUSES:
         app.add_exception_handler(kind, _explain)
-    app.include_router(_routes(service))
+    for routes in (_describing, _browsing, _feedback):
+        app.include_router(routes(service))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app
 
 
-def _routes(service: Service) -> APIRouter:
-    api, rater = APIRouter(), Rater(service)
-    models, decoders = ThreadPoolExecutor(1), ThreadPoolExecutor(usable_cores())
+def _describing(service: Service) -> APIRouter:
+    api = APIRouter()
 
-    async def in_turn(work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(models.submit(work, *arguments))
+    async def described(clip: Clip, segments: Segments | None, keep: bool, kind: str, path: str) -> Any:
+        description = await asyncio.wrap_future(await asyncio.to_thread(service.describe, clip, segments, keep))
+        if kind == "json":
+            return description
+        return Response(await asyncio.to_thread(service.document, description, kind, path), media_type=_DOCUMENTS[kind])
 
     @api.post(UPLOADS, response_model=Description)
     async def caption(file: UploadFile, segments: Cutting = None, keep: bool = False, kind: Format = "json") -> Any:
         """Describe an uploaded video. With `keep`, it joins the library; otherwise it is deleted."""
-        return _as(kind, await in_turn(service.receive, file.file, file.filename or "", parse_segments(segments), keep))
+        how, name = parse_segments(segments), file.filename or ""
+        with ExitStack() as stack:
+            clip = await asyncio.to_thread(stack.enter_context, service.uploads.receiving(file.file, name))
+            return await described(clip, how, keep, kind, name)
+
+    @api.get("/api/videos/{video}", response_model=Description)
+    async def describe(video: str, segments: Cutting = None, keep: bool = False, kind: Format = "json") -> Any:
+        """A library video's captions, with any corrections. With `keep`, it is cut this way from now on."""
+        found = await asyncio.to_thread(service.library.video, video)
+        return await described(found.clip, parse_segments(segments) or found.segments, keep, kind, str(found.clip.path))
+
+    @api.post("/api/videos/{video}/describe", status_code=202)
+    def start_describing(video: str, segments: Cutting = None) -> Job:
+        """Describe it in the background, and cut it this way from now on. A long video is cut by shots."""
+        return service.start_describing(video, parse_segments(segments))
+
+    @api.get("/api/jobs")
+    def jobs() -> list[Job]:
+        """Work that is waiting, running or lately ended, oldest first."""
+        return service.jobs.all()
+
+    @api.delete("/api/jobs/{job}", status_code=204)
+    def stop(job: str) -> None:
+        """Stop a job, unless it has ended."""
+        service.jobs.stop(lambda each: each.job == job)
+
+    return api
+
+
+def _browsing(service: Service) -> APIRouter:
+    api, decoders = APIRouter(), ThreadPoolExecutor(usable_cores())
 
     @api.get("/api/search")
     async def search(
         q: Annotated[str, Query(max_length=2000)], top: Annotated[int, Query(ge=1, le=1000)] = 10
     ) -> list[Found]:
         """Rank the library's clips and segments. New videos are indexed first."""
-        return await in_turn(service.search, q, top)
+        return await asyncio.wrap_future(service.jobs.in_turn(service.search, q, top))
 
     @api.get("/api/videos")
     def videos(offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 24) -> Page:
         """List the library, by id."""
         return service.page(offset, limit)
 
-    @api.get("/api/videos/{video}", response_model=Description)
-    async def describe(video: str, segments: Cutting = None, keep: bool = False, kind: Format = "json") -> Any:
-        """A library video's captions, with any corrections. With `keep`, it is cut this way from now on."""
-        found = await asyncio.to_thread(service.video, video)
-        return _as(kind, await in_turn(service.describe, found.clip, parse_segments(segments) or found.segments, keep))
+    @api.post(ADDITIONS, status_code=202)
+    def add(file: UploadFile) -> Job:
+        """Add a video to the library at once, and describe it in the background."""
+        return service.add(file.file, file.filename or "")
+
+    @api.delete("/api/videos/{video}", status_code=204)
+    def remove(video: str) -> None:
+        """Delete an upload. Any other video is refused."""
+        service.remove(video)
+
+    @api.get("/api/videos/{video}/details")
+    def details(video: str) -> Details:
+        """What is known of it now. This runs no model."""
+        return service.details(video)
 
     @api.get("/api/videos/{video}/file", response_class=FileResponse)
     def video_file(video: str) -> Response:
         """The video itself."""
-        if not (path := service.video(video).clip.path).is_file():
+        if not (path := service.library.video(video).clip.path).is_file():
             raise Unknown("This clip is a folder of images. Ask for its stills.")
         return FileResponse(path, media_type=_MEDIA.get(path.suffix.lower(), "application/octet-stream"))
 
     @api.get("/api/videos/{video}/still", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
     async def video_still(video: str, at: Annotated[float | None, Query(ge=0, le=1e9)] = None) -> Response:
         """The frame at `at` seconds, or the middle one."""
-        jpeg = await asyncio.wrap_future(decoders.submit(lambda: still(service.video(video).clip, at, service.workdir)))
-        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
+        jpeg = decoders.submit(lambda: still(service.library.video(video).clip, at, service.workdir))
+        headers = {"Cache-Control": "private, max-age=86400"}
+        return Response(await asyncio.wrap_future(jpeg), media_type="image/jpeg", headers=headers)
+
+    return api
+
+
+def _feedback(service: Service) -> APIRouter:
+    api, rater = APIRouter(), Rater(service)
+
+    async def in_turn(work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.wrap_future(service.jobs.in_turn(work, *arguments))
+
+    @api.post("/api/corrections", status_code=201)
+    def correct(correction: NewCorrection) -> Line:
+        """Store a better caption. It is the video's description from now on, and `vidcap train` will use it."""
+        return service.correct(correction)
+
+    @api.delete("/api/videos/{video}/corrections", status_code=204)
+    def undo(video: str, times: Annotated[Times, Query()]) -> None:
+        """Take back the latest correction of the cue with these times or, with none, of the whole video."""
+        service.undo(video, times)
 
     @api.get("/api/videos/{video}/runs")
     async def runs(video: str) -> SideBySide:
         """What each of the latest runs says of it, and its reference captions."""
         return await in_turn(rater.side_by_side, video)
-
-    @api.post("/api/corrections", status_code=201)
-    def correct(correction: NewCorrection) -> Line:
-        """Store a better caption, which `vidcap train` will use."""
-        return service.correct(correction)
 
     @api.get("/api/ratings/next")
     async def ballot() -> Ballot:
@@ -104,13 +184,6 @@ def _routes(service: Service) -> APIRouter:
         await in_turn(rater.vote, vote)
 
     return api
-
-
-def _as(kind: str, description: Description) -> Description | Response:
-    if kind == "json":
-        return description
-    rows = (Caption("", "", c.caption, c.start or 0, c.end or description.seconds) for c in description.captions)
-    return Response("".join(FORMATS[kind](rows)), media_type="text/vtt" if kind == "vtt" else "text/plain")
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -1,5 +1,7 @@
 """What the API takes and gives."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 Seconds = float | None
@@ -20,6 +22,29 @@ class Description(BaseModel):
     model: str
     seconds: float
     captions: list[Line]
+
+
+class Times(BaseModel):
+    """A cue's, in seconds. The whole video has neither."""
+
+    start: Seconds = Field(None, ge=0, allow_inf_nan=False)
+    end: Seconds = Field(None, ge=0, allow_inf_nan=False)
+
+
+class ShownLine(Line):
+    undo: Times | None = Field(description="Names the correction whose words these are, if any.")
+
+
+class Details(BaseModel):
+    id: str
+    video: str
+    seconds: float
+    long: bool = Field(description="Whether it is too long for one sentence.")
+    uploaded: bool
+    cut: bool = Field(description="Whether it is described segment by segment.")
+    described: bool = Field(description="Whether its descriptions are all there.")
+    whole: ShownLine | None
+    cues: list[ShownLine] = Field(description="While it is being described, those so far.")
 
 
 class Card(BaseModel):
@@ -53,11 +78,22 @@ class SideBySide(BaseModel):
     model_labelled: bool = Field(description="Whether a model wrote the references.")
 
 
-class NewCorrection(BaseModel):
+class NewCorrection(Times):
     video: str
     caption: str = Field(min_length=1, max_length=2000)
-    start: Seconds = Field(None, ge=0, allow_inf_nan=False)
-    end: Seconds = Field(None, ge=0, allow_inf_nan=False)
+    replaces: Times | None = Field(None, description="The times that the cue had, if it is being moved.")
+
+
+class Job(BaseModel):
+    """Work on a video, in the background."""
+
+    job: str
+    id: str
+    video: str
+    title: str
+    state: Literal["waiting", "running", "done", "failed", "stopped"] = "waiting"
+    progress: float | None = Field(default=None, description="From 0 to 1, if it is known.")
+    detail: str | None = Field(default=None, description="Why it failed.")
 
 
 class Ballot(BaseModel):

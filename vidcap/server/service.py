@@ -1,57 +1,48 @@
-"""The served model and its library. Only one thread at a time calls the methods that use a model."""
+"""The served model and what it says of the library. Whatever runs that model goes through `jobs`."""
 
-import re
-import shutil
-from contextlib import suppress
+from concurrent.futures import Future
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from typing import BinaryIO
 
 from vidcap.configs.segments import Segments
-from vidcap.data.names import clip_id, has_video_extension
-from vidcap.errors import UsageError, VideoError
-from vidcap.files import replacing, stream_digest
+from vidcap.errors import UsageError
+from vidcap.files import bytes_digest
 from vidcap.media.identity import stamp_of
+from vidcap.pipeline.captioning import lines
 from vidcap.pipeline.captioning.descriptions import Descriptions
-from vidcap.pipeline.captioning.footage import length_of
 from vidcap.pipeline.captioning.loading import Choice
+from vidcap.pipeline.captioning.segments import Cue
 from vidcap.pipeline.commands.search import Searcher
-from vidcap.server.schemas import Card, Description, Found, Line, NewCorrection, Page
+from vidcap.server.jobs import Jobs, Lane, Report
+from vidcap.server.library import Library, Unknown
+from vidcap.server.schemas import Card, Description, Details, Found, Job, Line, NewCorrection, Page, ShownLine, Times
+from vidcap.server.uploads import Uploads
+from vidcap.text.formats import FORMATS, Caption, author
 from vidcap.text.tokens import one_line, words
 from vidcap.workspace import feedback
-from vidcap.workspace.catalogue import Catalogue, Clip, Entry
+from vidcap.workspace.catalogue import Catalogue, Clip
+from vidcap.workspace.outputs import remember
 
-
-class Unknown(Exception):
-    """Something that was asked for is not there."""
+_LONG = 60  # seconds; one sentence says little of a longer video, and takes long to make
 
 
 class Service:
     def __init__(self, choice: Choice) -> None:
         self.choice, self.describer, self.workdir = choice, choice.describer, choice.workdir
         self.describer.warm_up()
+        self.library, self.uploads, self.jobs = Library(self.workdir), Uploads(self.workdir), Jobs()
         self._descriptions = Descriptions(self.describer, self.workdir)
         self._searcher = Searcher(self._descriptions)
         self._catalogue = Catalogue(self.workdir)
-        self._listed: tuple[int | None, dict[str, Entry]] = None, {}
+        self._cues_so_far: dict[str, list[Cue]] = {}  # of the video that is being cut, by digest
         self._searched: object = None  # the state of the library at the last search
         self._digests: dict[str, str] = {}  # by path
-        self.length = lru_cache(maxsize=1024)(lambda clip: length_of(clip, self.workdir))
 
-    def videos(self) -> dict[str, Entry]:
-        """By digest. Other commands may add to the library while this one runs."""
-        if (revision := self._catalogue.revision()) != self._listed[0]:
-            self._listed = revision, {video.clip.digest: video for video in self._catalogue.library()}
-        return self._listed[1]
-
-    def video(self, key: str) -> Entry:
-        """A request names a digest and never a path, so nothing outside the library can be reached."""
-        if not (found := key and self._catalogue.library(key)):
-            raise Unknown("The library has no such video.")
-        return found[-1]
+    # What is known without the model
 
     def page(self, offset: int, limit: int) -> Page:
-        videos = list(self.videos().values())
+        videos = list(self.library.videos().values())
         shown = videos[offset : offset + limit]
         cards = [
             Card(id=one_line(video.clip.id), video=video.clip.digest, caption=caption)
@@ -59,38 +50,90 @@ class Service:
         ]
         return Page(model=one_line(self.describer.name), total=len(videos), videos=cards)
 
-    def describe(self, clip: Clip, segments: Segments | None, keep: bool) -> Description:
-        lines = [Line(**vars(line)) for line in self._descriptions.current(clip, segments)]
-        name, seconds = one_line(self.describer.name), lines[-1].end or self.length(clip)
-        if keep:
-            self._catalogue.add_captioned([clip], segments)
-        return Description(id=one_line(clip.id), video=clip.digest, model=name, seconds=seconds, captions=lines)
+    def details(self, key: str) -> Details:
+        video = self.library.video(key)
+        clip, so_far = video.clip, list(self._cues_so_far.get(key, []))
+        cues, whole = self._descriptions.stored_cues(clip, video.segments), self._descriptions.stored_whole(clip)
+        seconds = cues[-1].end if cues else self.library.length(clip)
+        return Details(
+            id=one_line(clip.id),
+            video=key,
+            seconds=seconds,
+            long=seconds > _LONG,
+            uploaded=self.uploads.holds(clip),
+            cut=video.segments is not None,
+            described=bool(cues if video.segments else whole),
+            whole=_shown(whole) if whole else None,
+            cues=[_shown(line) for line in self._descriptions.timed(clip, cues or so_far)],
+        )
 
-    def receive(self, file: BinaryIO, name: str, segments: Segments | None, keep: bool) -> Description:
-        """Describe an upload, and with `keep`, add it to the library."""
-        digest = stream_digest(file)
-        name = re.sub(r"[/\\]", "_", one_line(name)).lstrip(". ").encode()[-200:].decode(errors="ignore") or "video"
-        path = self.workdir.uploads / digest / (name if has_video_extension(name) else f"{name}.mp4")
-        if known := self._catalogue.library(digest):
-            path = known[-1].clip.path
-        clip, fresh, kept = Clip(clip_id(name), path, digest), not path.exists(), False
+    # Describing
+
+    def describe(self, clip: Clip, segments: Segments | None, keep: bool) -> Future[Description]:
+        """What is stored already waits for no job."""
+        work = partial(self._describe, clip, segments, keep)
+        if not self._descriptions.is_stored(clip, segments):
+            return self.jobs.start(clip, _title(segments), work, self._lane(clip, segments)).future
+        done = Future[Description]()
+        done.set_result(work(lambda _: None))
+        return done
+
+    def start_describing(self, key: str, segments: Segments | None) -> Job:
+        video = self.library.video(key)
+        segments = segments or video.segments or ("shots" if self.library.length(video.clip) > _LONG else None)
+        work = partial(self._describe, video.clip, segments, True)
+        return self.jobs.ensure(video.clip, _title(segments), work, self._lane(video.clip, segments))
+
+    def _lane(self, clip: Clip, segments: Segments | None) -> Lane:
+        return "long" if segments or self.library.length(clip) > _LONG else "short"
+
+    def _describe(self, clip: Clip, segments: Segments | None, keep: bool, report: Report) -> Description:
+        if segments:
+            cues = self._descriptions.stored_cues(clip, segments) or self._cut(clip, segments, report)
+            found, seconds = list(self._descriptions.timed(clip, cues)), cues[-1].end
+        else:
+            found, seconds = self._descriptions.current(clip, None), self.library.length(clip)
+        if keep and clip.path.exists():  # an upload may have been removed meanwhile
+            self._catalogue.add_captioned([clip], segments)
+        name, captions = one_line(self.describer.name), [Line(**vars(line)) for line in found]
+        return Description(id=one_line(clip.id), video=clip.digest, model=name, seconds=seconds, captions=captions)
+
+    def _cut(self, clip: Clip, segments: Segments, report: Report) -> list[Cue]:
+        seconds = max(self.library.length(clip), 0.001)
+        cues = self._cues_so_far[clip.digest] = []
         try:
-            if fresh:
-                with replacing(path) as temporary, temporary.open("wb") as copy:
-                    shutil.copyfileobj(file, copy)
-            description, kept = self.describe(clip, segments, keep), keep
-            return description
-        except VideoError as error:
-            raise VideoError(f"{name}: {error}") from error
+            for cue in self._descriptions.cues(clip, segments, lambda time: report(time / seconds)):
+                cues.append(cue)
         finally:
-            if fresh and not kept:
-                with suppress(OSError):
-                    path.unlink(missing_ok=True)
-                    path.parent.rmdir()
+            del self._cues_so_far[clip.digest]
+        return cues
+
+    def document(self, description: Description, kind: str, path: str) -> str:
+        """As `vidcap caption` writes it. If it is saved beside the video, `train` will know whose words it holds."""
+        name, found = description.id, description.captions
+        rows = [Caption(name, one_line(path), line.caption, line.start, line.end, line.corrected) for line in found]
+        if kind != "csv":
+            rows = [replace(row, start=row.start or 0, end=row.end or description.seconds) for row in rows]
+        text = "".join(FORMATS[kind](rows))
+        remember([bytes_digest(text.encode())], self.workdir, author(rows, self.describer.name))
+        return text
+
+    # Changing the library
+
+    def add(self, file: BinaryIO, name: str) -> Job:
+        with self.uploads.receiving(file, name) as clip:
+            self.library.length(clip)  # refuses what is not a video
+            if not self._catalogue.library(clip.digest):
+                self._catalogue.add_captioned([clip], None)
+        return self.start_describing(clip.digest, None)
+
+    def remove(self, key: str) -> None:
+        self.uploads.remove(self.library.video(key).clip)
+        self.jobs.stop(lambda job: job.video == key)
 
     def search(self, text: str, top: int) -> list[Found]:
-        videos = self.videos()
-        if (state := (self._listed[0], stamp_of(self.workdir.corrections))) != self._searched:
+        videos = self.library.videos()
+        if (state := (videos, stamp_of(self.workdir.corrections))) != self._searched:
             self._searcher.refresh(list(videos.values()))
             self._searched, self._digests = state, {str(video.clip.path): key for key, video in videos.items()}
         return [
@@ -98,14 +141,39 @@ class Service:
             for hit in self._searcher.query(text, top)
         ]
 
+    # Correcting
+
     def correct(self, new: NewCorrection) -> Line:
-        clip, caption = self.video(new.video).clip, one_line(new.caption)
+        clip, caption = self.library.video(new.video).clip, one_line(new.caption)
         if not words(caption):
             raise UsageError("A caption needs at least one word.")
-        if (new.start, new.end) != (None, None) and (
-            new.start is None or new.end is None or not new.start < min(new.end, self.length(clip))
-        ):
+        if (span := _span(new)) and span[0] >= self.library.length(clip):
             raise UsageError("A segment needs a start within the video, and an end after it.")
         correction = feedback.Correction(clip.id, str(clip.path), clip.digest, new.start, new.end, caption)
-        feedback.record(correction, self.workdir)
+        if span and new.replaces and (shown := _span(new.replaces)):
+            feedback.edit(shown, correction, self.workdir)
+        else:
+            feedback.record(correction, self.workdir)
         return Line(caption=caption, start=new.start, end=new.end, corrected=True)
+
+    def undo(self, key: str, times: Times) -> None:
+        if not feedback.undo(self.library.video(key).clip.digest, _span(times), self.workdir):
+            raise Unknown("There is no correction to undo there.")
+
+
+def _span(times: Times) -> feedback.Span | None:
+    if times.start is None and times.end is None:
+        return None
+    if times.start is None or times.end is None or times.end - times.start < 0.0005:  # subtitles count milliseconds
+        raise UsageError("A segment needs a start within the video, and an end after it.")
+    return times.start, times.end
+
+
+def _shown(line: lines.Line) -> ShownLine:
+    return ShownLine(**vars(line), undo=Times(start=line.source.start, end=line.source.end) if line.source else None)
+
+
+def _title(segments: Segments | None) -> str:
+    if segments is None:
+        return "Describing"
+    return "Describing each shot" if segments == "shots" else f"Describing every {segments:g} seconds"

@@ -88,6 +88,9 @@ class Descriptions:
                 self._cache.add_said(segment, said)
         return said.caption
 
+    def is_stored(self, clip: Clip, how: Segments | None) -> bool:
+        return bool(self.stored_cues(clip, how) if how else self._cache.said(clip.example))
+
     def stored_cues(self, clip: Clip, how: Segments | None) -> list[Cue]:
         """Empty if the model would have to run."""
         return self._cache.cues(clip.digest, how) if how else []

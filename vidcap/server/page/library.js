@@ -1,31 +1,83 @@
-// Browse, search and add videos.
+// Browse and search the videos, and come back to the same place among them.
 
-import { ask, attempt, byId, clock, count, make, stillAddress } from "./parts.js";
+import { onJob } from "./jobs.js";
+import { action, arrange, ask, byId, clock, count, make, stillAddress, watchAddress } from "./parts.js";
 
-const LONG = 60; // seconds: a longer video is described shot by shot from the start
+const PAGE = 24;
+const MOST_AT_ONCE = 1000;
+const places = new Map(); // by query: how many cards there were, the scroll position, and the link that was followed
+let drawn = new Map(); // the cards' elements, by what they show
+let drawnFor = null;
+
+export function forgetPlace(query) {
+  places.delete(query);
+  drawnFor = null;
+}
 
 export async function showLibrary(parameters, signal) {
   const query = (byId("query").value = parameters.get("q") ?? "");
-  byId("library").querySelector("h1").textContent = query ? `Results for “${query}”` : "Library";
-  byId("cards").replaceChildren();
-  byId("summary").textContent = "";
-  byId("more").hidden = true;
+  const place = places.get(query) ?? { cards: PAGE, scroll: 0 };
+  const ready = query === drawnFor;
+  byId("library-view").querySelector("h1").textContent = query ? `Results for “${query}”` : "Library";
   byId("drop").hidden = Boolean(query);
-  if (!query) return addPage(signal);
-  const hits = await ask(`search?${new URLSearchParams({ q: query, top: 24 })}`, { signal });
-  byId("cards").append(...hits.map(card));
+  byId("cards").onclick = ({ target }) => (place.link = target.closest("a")?.hash);
+  if (!ready) {
+    draw([], null);
+    byId("summary").textContent = "";
+    byId("more").hidden = true;
+  }
+  function resume() {
+    focusOn(place.link);
+    scrollTo(0, place.scroll);
+    signal.addEventListener("abort", () => places.set(query, Object.assign(place, { scroll: scrollY })));
+  }
+  if (ready) resume();
+  const message = await (query ? search(query, signal) : browse(place, signal));
+  if (!ready) resume();
+  return message;
+}
+
+async function search(query, signal) {
+  const hits = await ask(`search?${new URLSearchParams({ q: query, top: PAGE })}`, { signal });
+  draw(hits, query);
   return hits.length ? `${count(hits.length, "result")}, best first.` : "The library has no videos yet.";
 }
 
-async function addPage(signal) {
-  const cards = byId("cards");
-  const page = await ask(`videos?offset=${cards.children.length}`, { signal });
-  const added = page.videos.map(card);
-  if (cards.children.length) queueMicrotask(() => added[0]?.firstChild.focus());
-  cards.append(...added);
-  byId("summary").textContent = `${count(page.total, "video")}, described by ${page.model}`;
-  byId("more").hidden = cards.children.length >= page.total;
-  byId("more").onclick = () => attempt("Loading…", () => addPage(signal));
+async function browse(place, signal) {
+  let latest = 0;
+  async function load() {
+    const [turn, videos] = [++latest, []];
+    let page;
+    do {
+      const limit = Math.min(place.cards - videos.length, MOST_AT_ONCE);
+      page = await ask(`videos?offset=${videos.length}&limit=${limit}`, { signal });
+      videos.push(...page.videos);
+    } while (page.videos.length && videos.length < Math.min(place.cards, page.total));
+    if (turn !== latest) return;
+    draw(videos, "");
+    byId("summary").textContent = `${count(page.total, "video")}, described by ${page.model}`;
+    byId("more").hidden = videos.length >= page.total;
+  }
+  byId("more").onclick = action("Loading…", async () => {
+    const before = byId("cards").children.length;
+    place.cards = before + PAGE;
+    await load();
+    byId("cards").children[before]?.firstChild.focus();
+  });
+  onJob((job) => (job.state === "running" && job.progress) || load().catch(() => {}), signal);
+  await load();
+}
+
+function draw(items, query) {
+  const focused = byId("cards").querySelector("a:focus")?.hash;
+  drawn = new Map(items.map((item) => [JSON.stringify(item), drawn.get(JSON.stringify(item)) ?? card(item)]));
+  drawnFor = query;
+  arrange(byId("cards"), [...drawn.values()]);
+  focusOn(focused);
+}
+
+function focusOn(hash) {
+  [...byId("cards").querySelectorAll("a")].find((link) => link.hash === hash)?.focus({ preventScroll: true });
 }
 
 function card({ id, video, caption, start, end }) {
@@ -33,37 +85,10 @@ function card({ id, video, caption, start, end }) {
   const picture = make("img", { alt: "", loading: "lazy", src: stillAddress(video, timed ? (start + end) / 2 : null) });
   const link = make(
     "a",
-    { href: `#watch?${new URLSearchParams({ video, t: start ?? 0 })}` },
+    { href: watchAddress(video, start ?? 0) },
     picture,
-    make("span", { className: "caption" }, caption ?? "Open it to have it described"),
+    make("span", { className: "caption" }, caption ?? "Not described yet"),
     make("span", { className: "quiet" }, timed ? `${id}, at ${clock(start)}` : id),
   );
   return make("li", {}, link);
-}
-
-function upload(file) {
-  if (!file) return;
-  attempt(`Describing ${file.name}…`, async () => {
-    const body = new FormData();
-    body.append("file", file);
-    const { video, seconds } = await ask("captions?keep=true", { method: "POST", body });
-    location.hash = `watch?${new URLSearchParams({ video, ...(seconds > LONG && { segments: "shots" }) })}`;
-  });
-}
-
-byId("search").onsubmit = (event) => {
-  event.preventDefault();
-  location.hash = `library?${new URLSearchParams({ q: byId("query").value.trim() })}`;
-};
-byId("file").onchange = (event) => {
-  upload(event.target.files[0]);
-  event.target.value = "";
-};
-for (const kind of ["dragover", "dragleave", "drop"]) {
-  addEventListener(kind, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    byId("drop").classList.toggle("armed", kind === "dragover");
-    if (kind === "drop") upload(event.dataTransfer.files[0]);
-  });
 }

@@ -4,7 +4,7 @@ import { clock, make, stillAddress } from "./parts.js";
 
 const STEP = 1 / 3;
 
-/** Fills `stage`, and returns a function that jumps to a time. `onTime` hears of every change of time. */
+/** Fills `stage`, and returns `jump`, which goes to a time, and `time`. `onTime` hears of every change of time. */
 export function play(stage, { video, id, seconds }, start, onTime = () => {}) {
   const element = make("video", {
     src: `api/videos/${video}/file`,
@@ -14,20 +14,23 @@ export function play(stage, { video, id, seconds }, start, onTime = () => {}) {
     ariaLabel: id,
   });
   let jump = (time) => (element.currentTime = time);
-  let wanted = start;
+  let now = start;
+  const report = (time) => onTime((now = time));
   const useFrames = () => {
-    if (element.isConnected) jump = showFrames(stage, video, id, seconds, element.currentTime || wanted, onTime);
+    if (element.isConnected) jump = showFrames(stage, video, id, seconds, now, report);
   };
   element.onerror = useFrames;
   // A browser that can decode only the sound reports no error.
-  element.onloadedmetadata = () => (element.videoWidth ? jump(wanted) : useFrames());
-  element.ontimeupdate = () => onTime(element.currentTime);
+  element.onloadedmetadata = () => (element.videoWidth ? jump(now) : useFrames());
+  element.ontimeupdate = () => element.isConnected && report(element.currentTime);
   stage.className = "stage";
   stage.replaceChildren(element);
-  onTime(start);
-  return (time) => {
-    jump((wanted = time));
-    onTime(time);
+  return {
+    time: () => now,
+    jump(time) {
+      jump(time);
+      report(time);
+    },
   };
 }
 

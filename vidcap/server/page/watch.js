@@ -1,80 +1,93 @@
-// One video with its descriptions, which can be corrected, and every model's caption beside the references.
+// One video with its descriptions, and every model's caption beside the references.
 
-import { ask, attempt, byId, clock, make, post, tell } from "./parts.js";
+import { caughtUp, follow, jobsOn, onJob } from "./jobs.js";
+import { Lines } from "./lines.js";
+import { action, ask, byId, complain, make, post } from "./parts.js";
 import { play } from "./player.js";
 
 export async function showVideo(parameters, signal) {
-  const video = encodeURIComponent(parameters.get("video"));
-  const title = byId("watch").querySelector("h1");
+  const address = `videos/${encodeURIComponent(parameters.get("video"))}`;
+  const title = byId("watch-view").querySelector("h1");
   title.textContent = "Video";
-  for (const id of ["lines", "now", "runs", "references"]) byId(id).replaceChildren();
-  byId("by-shots").hidden = true;
-  tell("Describing the video…");
-  const segments = parameters.has("segments") ? "?keep=true&segments=shots" : "";
-  const described = await ask(`videos/${video}${segments}`, { signal });
-  const lines = described.captions;
-  document.title = `${(title.textContent = described.id)} – vidcap`;
+  byId("watched").hidden = byId("remove").hidden = true;
+  await caughtUp;
+  const watched = { details: await ask(`${address}/details`, { signal }), refresh };
+  const { id, video, long, cut, uploaded, described } = watched.details;
+  const [whole, cues] = [new Lines(byId("whole"), watched), new Lines(byId("lines"), watched)];
+  const failed = (error) => error.name === "AbortError" || complain(error.message);
+  let [asked, shown] = [0, 0]; // answers may come out of order
 
-  let latest = 0;
-  function announce(time = latest) {
-    latest = time;
-    const current = Math.max(0, lines.findLastIndex((line) => (line.start ?? 0) <= time + 0.01));
-    if (byId("now").textContent !== lines[current].caption) byId("now").textContent = lines[current].caption;
-    [...byId("lines").children].forEach((item, number) => (item.ariaCurrent = number === current ? "true" : null));
+  async function refresh() {
+    const turn = ++asked;
+    const details = await ask(`${address}/details`, { signal });
+    if (turn > shown) [watched.details, shown] = [details, turn];
+    show();
   }
-  const jump = play(byId("watch-player"), described, Number(parameters.get("t")) || 0, announce);
-  byId("lines").append(...lines.map((line) => item(described.video, line, jump, announce)));
-  announce();
-  byId("by-shots").hidden = lines[0].start != null;
-  byId("by-shots").onclick = () => (location.hash = `watch?video=${video}&segments=shots`);
-  tell("");
-  compare(await ask(`videos/${video}/runs`, { signal }));
+  function show() {
+    const { details } = watched;
+    const busy = jobsOn(video).length > 0;
+    const placeholder = details.cues.length
+      ? "Its card shows the first cue."
+      : busy
+        ? "Describing…"
+        : "Not described yet.";
+    whole.show([details.whole ?? { start: null, end: null, placeholder }]);
+    cues.show(details.cues);
+    byId("cues").hidden = !details.cues.length;
+    byId("describe").hidden = busy || details.described || (long && !details.cut);
+    byId("by-shots").hidden = busy || details.cut;
+    byId("downloads").hidden = !details.described;
+    announce(watched.player.time());
+  }
+  function announce(time) {
+    const { details } = watched;
+    const at = Math.min(time + 0.01, details.seconds - 0.01);
+    const line = details.cues.find(({ start, end }) => start <= at && at < end);
+    const text = (line ?? (details.cut ? null : details.whole))?.caption ?? "";
+    if (byId("now").textContent !== text) byId("now").textContent = text;
+    cues.follow(line);
+  }
+  const describe = async (query = "") => void follow(await post(`${address}/describe${query}`));
+
+  document.title = `${(title.textContent = id)} – vidcap`;
+  byId("watched").hidden = false;
+  byId("remove").hidden = !uploaded;
+  watched.player = play(byId("watch-player"), watched.details, Number(parameters.get("t")) || 0, announce);
+  show();
+  onJob((job) => job.video === video && refresh().catch(failed), signal);
+  for (const link of byId("downloads").querySelectorAll("a")) {
+    Object.assign(link, {
+      href: `api/${address}?format=${link.dataset.format}`,
+      download: `${id}.${link.dataset.format}`,
+    });
+  }
+  byId("describe").onclick = action("", describe);
+  byId("by-shots").onclick = action("", () => describe("?segments=shots"));
+  byId("remove").onclick = action("", async () => {
+    if (!confirm(`Delete vidcap's copy of ${id}? The file that you uploaded it from is not touched.`)) return;
+    await ask(address, { method: "DELETE" });
+    location.replace("#library");
+  });
+  byId("compare").onclick = action("Asking each model…", () => compare(address, signal));
+  byId("compare").hidden = !long;
+  byId("comparison").hidden = true;
+  // A model takes long over a long video, so that waits to be asked for.
+  if (!described && (cut || !long) && !jobsOn(video).length) await describe().catch(failed);
+  if (!long) compare(address, signal).catch(failed);
 }
 
-function item(video, line, jump, changed) {
-  const element = make("li");
-  const where = line.start == null ? "" : ` at ${clock(line.start)}`;
-
-  function show(focus) {
-    const time = make("button", { className: "time", ariaLabel: `Jump to ${clock(line.start ?? 0)}` });
-    time.append(clock(line.start ?? 0));
-    time.onclick = () => jump(line.start ?? 0);
-    const correct = make("button", { className: "plain", ariaLabel: `Edit the description${where}` }, "Edit");
-    correct.onclick = edit;
-    const mark = line.corrected ? make("span", { className: "tag" }, "corrected") : null;
-    element.replaceChildren(time, make("span", { className: "text" }, line.caption, " ", mark), correct);
-    if (focus) correct.focus();
-  }
-  function edit() {
-    const field = make("input", { value: line.caption, required: true, ariaLabel: `Description${where}` });
-    const cancel = make("button", { type: "button", className: "plain", onclick: () => show(true) }, "Cancel");
-    const form = make("form", {}, field, make("button", {}, "Save"), cancel);
-    form.onkeydown = (event) => {
-      if (event.key === "Escape") show(true);
-    };
-    form.onsubmit = (event) => {
-      event.preventDefault();
-      attempt("Saving…", async () => {
-        Object.assign(line, await post("corrections", { video, start: line.start, end: line.end, caption: field.value }));
-        show(true);
-        changed();
-        return "Saved. The next vidcap train will use it.";
-      });
-    };
-    element.replaceChildren(form);
-    field.focus();
-    field.select();
-  }
-  show(false);
-  return element;
-}
-
-function compare({ runs, references, model_labelled }) {
-  for (const { run, caption, split } of runs) {
-    const mark = split === "train" ? make("span", { className: "tag" }, "trained on it") : null;
-    byId("runs").append(make("tr", {}, make("th", { scope: "row" }, run, " ", mark), make("td", {}, caption)));
-  }
+async function compare(address, signal) {
+  const { runs, references, model_labelled } = await ask(`${address}/runs`, { signal });
+  const rows = runs.map(({ run, caption, split }) => {
+    const mark = split === "train" && make("span", { className: "tag" }, "trained on it");
+    return make("tr", {}, make("th", { scope: "row" }, run, " ", mark), make("td", {}, caption));
+  });
+  byId("runs").replaceChildren(...rows);
   byId("references-title").textContent = model_labelled ? "References (model-labelled)" : "References";
   const items = [...new Set(references)].map((text) => make("li", {}, text));
-  byId("references").append(...(items.length ? items : [make("li", { className: "quiet" }, "This video has none.")]));
+  byId("references").replaceChildren(
+    ...(items.length ? items : [make("li", { className: "quiet" }, "This video has none.")]),
+  );
+  byId("comparison").hidden = false;
+  byId("compare").hidden = true;
 }
