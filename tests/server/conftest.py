@@ -4,7 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 import vidcap
+from tests.server.browsing import SCREENS, chromium
+from tests.server.site import Site
 from tests.support import TINY, private_copy
+from tests.support.chat_server import ChatServer
 from tests.support.server import serving
 
 
@@ -36,3 +39,31 @@ def shared_server(_two_runs, tmp_path_factory):
     """The same, for tests that store nothing."""
     with _serving(*_two_runs, tmp_path_factory.mktemp("served")) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def _mocked(tmp_path_factory):
+    work = tmp_path_factory.mktemp("mocked")
+    with pytest.MonkeyPatch.context() as patch, ChatServer() as model:
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        patch.delenv("OPENAI_API_KEY", raising=False)
+        with serving(work, "--server", model.url, "--model", "mock") as client:
+            yield Site(client, work, model)
+
+
+@pytest.fixture
+def site(_mocked):
+    """A real server whose model is a mock, so that a test can hold it up. The tests of a module share its library."""
+    yield _mocked
+    _mocked.release()
+
+
+@pytest.fixture(params=SCREENS)
+def screen(request):
+    return request.param

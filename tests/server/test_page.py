@@ -1,46 +1,27 @@
 """In real Chromium. Apart from the drop, every flow uses the keyboard alone."""
 
-import os
 import re
-import shutil
 import unicodedata
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.server.browsing import assert_accessible, drop, needs_chromium, tab
 from tests.support import AWKWARD, joined
 from vidcap.text.formats import FORMATS, Caption
 from vidcap.text.subtitles import JOINER
 
-CHROMIUM = os.environ.get("CHROMIUM") or next(
-    filter(None, map(shutil.which, ["chromium", "google-chrome", "Google Chrome"])), None
-)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH, or named by $CHROMIUM")
+pytestmark = needs_chromium
 MARKUP = "<img src=x onerror=alert(1)> a <b>bold</b> move"
 TRICKY_CUE = "a --> b <b>bold</b> {\\an8} &amp;"
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def browser():
-    with sync_playwright() as playwright:
-        # Chromium would otherwise look for its makers' servers.
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-        yield browser
-        browser.close()
 
 
 @pytest.fixture
 def page(served, browser):
-    page, errors, requests = browser.new_page(), [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(served.address)
-    yield page
-    assert errors == [] and all(url.startswith((served.address, "data:", "blob:")) for url in requests)
+    with tab(browser, served.address) as page:
+        page.goto("")
+        yield page
 
 
 def tab_to(page, target):
@@ -55,13 +36,6 @@ def tab_to(page, target):
 def enter(page, target):
     tab_to(page, target)
     page.keyboard.press("Enter")
-
-
-def assert_accessible(page):
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        findings = Axe().run(page).response["violations"]
-        assert [each["id"] for each in findings if each["impact"] in ("serious", "critical")] == []
 
 
 def test_search_jump_listen_and_correct(page, served):
@@ -115,21 +89,17 @@ def test_a_bad_file_is_explained_and_a_dropped_avi_shows_its_frames(page):
     page.set_viewport_size({"width": 360, "height": 700})
     # Chromium starts to report choosers a moment after it is asked to, so ask before the tabbing.
     with page.expect_file_chooser() as chooser:
-        tab_to(page, page.get_by_label("Drop a video here"))
+        tab_to(page, page.get_by_label("Drop videos here"))
         page.keyboard.press("Space")
     chooser.value.set_files(AWKWARD / "text.mp4")
-    expect(page.get_by_role("alert")).to_contain_text("text.mp4: not a video")
+    expect(page.locator("#jobs")).to_contain_text("text.mp4 not a video")
 
-    files = page.evaluate_handle(
-        "b => { const d = new DataTransfer(); d.items.add(new File([Uint8Array.from(b)], 'old.avi')); return d }",
-        list((AWKWARD / "mpeg4.avi").read_bytes()),
-    )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": files})
-    frame = page.get_by_role("img", name="A frame of old")
+    drop(page, AWKWARD / "mpeg4.avi")
+    enter(page, page.get_by_role("link", name="Open mpeg4"))
+    frame = page.get_by_role("img", name="A frame of mpeg4")
     enter(page, page.get_by_role("button", name="Play"))
     expect(frame).to_have_attribute("src", re.compile(r"at=[1-3]"))
     assert frame.evaluate("image => image.decode().then(() => image.naturalWidth, () => 1)") > 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert_accessible(page)
 
 

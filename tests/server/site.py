@@ -1,0 +1,50 @@
+"""A running server and the mock of its model."""
+
+import threading
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import httpx
+
+from tests.support import noise_video
+from tests.support.chat_server import ChatServer
+from vidcap.files import file_digest
+from vidcap.workspace.catalogue import Catalogue, Clip
+from vidcap.workspace.workdir import Workdir
+
+_seeds = count()
+
+
+def new_video(name, seconds=1):
+    """Unlike any other, so nothing is known of it."""
+    return noise_video(Path(name).absolute(), next(_seeds), seconds)
+
+
+@dataclass
+class Site:
+    client: httpx.Client
+    work: Path
+    model: ChatServer
+    answers: threading.Semaphore = field(default_factory=threading.Semaphore)
+
+    @property
+    def address(self):
+        return str(self.client.base_url)
+
+    def add(self, name, seconds=1, segments=None):
+        """A file of the user's own joins the library. Returns its digest. With `segments`, it is described too."""
+        path = new_video(name, seconds)
+        Catalogue(Workdir(self.work)).add_captioned([Clip(path.stem, path, digest := file_digest(path))], None)
+        if segments:
+            self.client.get(f"api/videos/{digest}", params={"segments": segments, "keep": True}).raise_for_status()
+        return digest
+
+    def hold(self, after=0):
+        """The model gives so many more answers, and then waits for `answers`."""
+        answers = self.answers = threading.Semaphore(after)
+        self.model.answer = lambda number, request: answers.acquire() and None
+
+    def release(self):
+        self.model.answer = lambda number, request: None
+        self.answers.release(100)
