@@ -43,8 +43,17 @@ class Merged(Sampling):
     rates: tuple[float, ...] = ()
 
 
+@dataclass(frozen=True)
+class Instant(Sampling):
+    """One time alone, which spares decoding the rest of a video file."""
+
+    time: float = 0
+
+
 def instants(duration: Fraction, sampling: Sampling) -> list[Fraction]:
     """0, 1/fps, 2/fps, ... before `duration`, thinned to the cap."""
+    if isinstance(sampling, Instant):
+        return [min(Fraction(sampling.time).limit_denominator(100_000), duration)]
     if isinstance(sampling, Merged):
         return sorted({time for fps in (sampling.fps, *sampling.rates) for time in instants(duration, Sampling(fps))})
     fps = Fraction(sampling.fps).limit_denominator(100_000)

@@ -2,8 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Generator, Iterable
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from vidcap.configs.recipe import DECODERS, Sampling
 from vidcap.console import progress
 from vidcap.errors import UsageError, suggest
 from vidcap.media.cores import usable_cores
-from vidcap.media.jobs import Done, Event, Failed, Form, Job
+from vidcap.media.jobs import Chunk, Done, Event, Failed, Form, Job
 from vidcap.media.pool import run_jobs
 from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import Video
@@ -19,6 +20,8 @@ from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
 _MOST_WORKERS = 64
+Watcher = Callable[[float, float], None]  # takes the share of the videos that is done, and the latest frame's time
+_watcher = ContextVar[Watcher | None]("watcher", default=None)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ def identify(videos: list[Video], unfound: dict[Path, str], workdir: Workdir) ->
     """The clips for what `find_videos` returned, and the cause for each path that gave none, which is announced."""
     clips, unread = Catalogue(workdir).identify(videos)
     return clips, announce(unfound | unread)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Have all decoding on this thread report to `watcher`, which may raise to end the work."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 def stream_frames(
@@ -74,8 +87,13 @@ def stream_frames(
         for digest, path in paths.items()
     ]
     workers = options.workers or max(1, min(_MOST_WORKERS, int(usable_cores() * core_share)))
+    watcher, ended = _watcher.get(), 0
     with closing(run_jobs(jobs, workers)) as events:
         for job, event in events:
+            if not isinstance(event, Chunk):
+                ended += 1
+            elif watcher:
+                watcher(ended / len(jobs), event.times[-1])
             yield job.digest, event
 
 

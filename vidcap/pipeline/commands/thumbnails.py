@@ -9,6 +9,7 @@ from vidcap.errors import VideoError
 from vidcap.files import key_of, replacing
 from vidcap.media.images import to_jpeg
 from vidcap.media.jobs import Chunk, Failed, Form
+from vidcap.media.sampling import Instant
 from vidcap.pipeline.decoding import Decoding, stream_frames
 from vidcap.workspace.catalogue import Clip
 from vidcap.workspace.workdir import Workdir
@@ -18,9 +19,12 @@ _FORM = Form(Preprocessing((480, 480), 1.0, "within", "bicubic", (0, 0, 0), (1, 
 _COVER, _STRIP = Sampling(max_frames=1), Sampling(max_frames=3600)
 
 
-def still(clip: Clip, at: float | None, workdir: Workdir) -> bytes:
-    """The frame nearest to `at` seconds, or the middle one. The first call with a time decodes the whole video."""
-    sampling = _COVER if at is None else _STRIP
+def still(clip: Clip, at: float | None, workdir: Workdir, alone: bool = False) -> bytes:
+    """The frame nearest to `at` seconds, or the middle one.
+
+    Unless it is wanted `alone`, the first call with a time decodes the whole video, so that later ones are quick.
+    """
+    sampling = _COVER if at is None else Instant(time=at) if alone and clip.path.is_file() else _STRIP
     path = workdir.stills / key_of(sampling, FORMAT) / f"{clip.digest}.zip"
     try:
         return _read(path, at or 0)
