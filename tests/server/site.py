@@ -1,6 +1,7 @@
 """A running server and the mock of its model."""
 
 import threading
+import time
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -39,6 +40,15 @@ class Site:
         if segments:
             self.client.get(f"api/videos/{digest}", params={"segments": segments, "keep": True}).raise_for_status()
         return digest
+
+    def wait_for(self, video, **wanted):
+        """A job on that video, once it has these values."""
+        for _ in range(1200):
+            for job in (jobs := self.client.get("api/jobs").json()):
+                if job | wanted | {"video": video} == job:
+                    return job
+            time.sleep(0.1)
+        raise TimeoutError(jobs)
 
     def hold(self, after=0):
         """The model gives so many more answers, and then waits for `answers`."""

@@ -37,6 +37,8 @@ def test_every_dropped_file_is_added_while_typing_goes_on_and_can_be_removed(pag
     assert_accessible(page)
 
     page.get_by_role("link", name=f"Open first {screen}").click()
+    expect(page.locator("#jobs")).to_be_hidden()
+    page.locator("summary").click()
     button(page, "Clear").click()
     page.once("dialog", lambda dialog: dialog.accept())
     button(page, "Remove this upload").click()

@@ -143,9 +143,11 @@ def _browsing(service: Service) -> APIRouter:
         return FileResponse(path, media_type=_MEDIA.get(path.suffix.lower(), "application/octet-stream"))
 
     @api.get("/api/videos/{video}/still", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
-    async def video_still(video: str, at: Annotated[float | None, Query(ge=0, le=1e9)] = None) -> Response:
-        """The frame at `at` seconds, or the middle one."""
-        jpeg = decoders.submit(lambda: still(service.library.video(video).clip, at, service.workdir))
+    async def video_still(
+        video: str, at: Annotated[float | None, Query(ge=0, le=1e9)] = None, alone: bool = False
+    ) -> Response:
+        """The frame at `at` seconds, or the middle one. Unless it is wanted `alone`, all the others are made too."""
+        jpeg = decoders.submit(lambda: still(service.library.video(video).clip, at, service.workdir, alone))
         headers = {"Cache-Control": "private, max-age=86400"}
         return Response(await asyncio.wrap_future(jpeg), media_type="image/jpeg", headers=headers)
 

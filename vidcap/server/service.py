@@ -14,7 +14,8 @@ from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice
 from vidcap.pipeline.captioning.segments import Cue
 from vidcap.pipeline.commands.search import Searcher
-from vidcap.server.jobs import Jobs, Lane, Report
+from vidcap.pipeline.decoding import watching
+from vidcap.server.jobs import Jobs, Report
 from vidcap.server.library import Library, Unknown
 from vidcap.server.schemas import Card, Description, Details, Found, Job, Line, NewCorrection, Page, ShownLine, Times
 from vidcap.server.uploads import Uploads
@@ -73,7 +74,7 @@ class Service:
         """What is stored already waits for no job."""
         work = partial(self._describe, clip, segments, keep)
         if not self._descriptions.is_stored(clip, segments):
-            return self.jobs.start(clip, _title(segments), work, self._lane(clip, segments)).future
+            return self.jobs.start(clip, _title(segments), work, "long" if segments else "short").future
         done = Future[Description]()
         done.set_result(work(lambda _: None))
         return done
@@ -82,17 +83,16 @@ class Service:
         video = self.library.video(key)
         segments = segments or video.segments or ("shots" if self.library.length(video.clip) > _LONG else None)
         work = partial(self._describe, video.clip, segments, True)
-        return self.jobs.ensure(video.clip, _title(segments), work, self._lane(video.clip, segments))
-
-    def _lane(self, clip: Clip, segments: Segments | None) -> Lane:
-        return "long" if segments or self.library.length(clip) > _LONG else "short"
+        return self.jobs.ensure(video.clip, _title(segments), work, "long" if segments else "short")
 
     def _describe(self, clip: Clip, segments: Segments | None, keep: bool, report: Report) -> Description:
         if segments:
             cues = self._descriptions.stored_cues(clip, segments) or self._cut(clip, segments, report)
             found, seconds = list(self._descriptions.timed(clip, cues)), cues[-1].end
         else:
-            found, seconds = self._descriptions.current(clip, None), self.library.length(clip)
+            seconds = self.library.length(clip)
+            with watching(lambda _, time: report(time / max(seconds, 0.001))):
+                found = self._descriptions.current(clip, None)
         if keep and clip.path.exists():  # an upload may have been removed meanwhile
             self._catalogue.add_captioned([clip], segments)
         name, captions = one_line(self.describer.name), [Line(**vars(line)) for line in found]

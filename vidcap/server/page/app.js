@@ -1,5 +1,6 @@
 // Shows the view that the address names: #library?q=..., #watch?video=...&t=... or #rate.
 
+import { makeRoom } from "./jobs.js";
 import { forgetPlace, showLibrary } from "./library.js";
 import { attempt, byId, worded } from "./parts.js";
 import { showBallot } from "./rate.js";
@@ -24,6 +25,7 @@ function route() {
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.dataset.view === view ? "page" : null;
   document.title = "vidcap";
   reveal(view, !first);
+  makeRoom();
   scrollTo(0, 0);
   attempt("Loading…", () => VIEWS[view](new URLSearchParams(query), leaving.signal), showFailure);
 }

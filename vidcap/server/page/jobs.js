@@ -32,6 +32,7 @@ export class Row {
     this.state.textContent = share == null ? text : `${text}, ${Math.floor(100 * share)}%`;
     if (share == null) this.bar.removeAttribute("value");
     else this.bar.value = share;
+    summarise();
   }
 
   /** Leave the row, with `text` and perhaps a link to the video, until it is closed. */
@@ -55,13 +56,22 @@ export class Row {
 }
 
 function summarise() {
-  const [all, active] = [byId("jobs").children.length, byId("jobs").querySelectorAll("progress").length];
+  const [all, bars] = [byId("jobs").children.length, [...byId("jobs").querySelectorAll("progress")]];
   const failed = byId("jobs").querySelectorAll(".failed").length;
-  const numbers = { "in progress": active, finished: all - active - failed, failed };
+  const numbers = { "in progress": bars.length, finished: all - bars.length - failed, failed };
   const parts = Object.entries(numbers).flatMap(([name, number]) => (number ? `${number} ${name}` : []));
-  byId("work").querySelector("summary").textContent = parts.join(", ");
+  const overall = byId("work").querySelector("summary progress");
+  byId("work").querySelector("summary span").textContent = parts.join(", ");
+  overall.hidden = !bars.some((bar) => bar.value);
+  overall.value = bars.reduce((sum, bar) => sum + bar.value / bars.length, 0);
   byId("work").hidden = !all;
-  byId("clear").hidden = all - active < 2;
+  byId("work").open ||= !all;
+  byId("clear").hidden = all - bars.length < 2;
+}
+
+/** Fold a list that would cover the page, down to its summary. */
+export function makeRoom() {
+  if (byId("jobs").children.length > 1) byId("work").open = false;
 }
 
 /** Show a job of the server's, and resolve with it once it has ended. A `row` that is given stays afterwards. */

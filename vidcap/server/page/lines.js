@@ -1,5 +1,6 @@
 // A list of descriptions, each of which can be corrected, moved in time and changed back.
 
+import { makeRoom } from "./jobs.js";
 import { action, arrange, ask, button, clock, make, post } from "./parts.js";
 
 /** `watched` has the video's `details`, its `player`, and `refresh`, which has the list shown anew. */
@@ -100,6 +101,7 @@ export class Lines {
     });
     item.editing = true;
     element.replaceChildren(form);
+    makeRoom();
     words.focus();
     words.select();
     form.scrollIntoView({ block: "nearest" });

@@ -34,7 +34,9 @@ export function clock(seconds) {
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-export const stillAddress = (video, at) => `api/videos/${video}/still${at == null ? "" : `?at=${at.toFixed(2)}`}`;
+/** Of the middle frame, or of the one `at` a time. If it is not wanted `alone`, the server makes the others too. */
+export const stillAddress = (video, at, alone = true) =>
+  `api/videos/${video}/still${at == null ? "" : `?at=${at.toFixed(3)}&alone=${alone}`}`;
 
 export const watchAddress = (video, t = 0) => `#watch?${new URLSearchParams({ video, t })}`;
 

@@ -43,7 +43,7 @@ function showFrames(stage, video, id, seconds, start, onTime) {
   function show(at) {
     slider.value = at;
     slider.ariaValueText = time.textContent = `${clock(at)} of ${clock(seconds)}`;
-    picture.src = stillAddress(video, at);
+    picture.src = stillAddress(video, at, false);
     onTime(at);
   }
   function run(playing) {

@@ -13,6 +13,7 @@ function add(file) {
     row.remove();
   });
   row.advance("Waiting to be sent", null);
+  byId("work").open = true;
   unsent += 1;
   queue = queue
     .then(async () => void (row.element.isConnected && follow(await send(request, file, row), row)))

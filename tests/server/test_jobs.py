@@ -1,0 +1,63 @@
+"""Long work and the requests that come meanwhile, over HTTP."""
+
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+from tests.server.site import new_video
+from tests.support.chat_server import completion, refusal
+from vidcap.files import bytes_digest
+from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.workdir import Workdir
+
+
+def test_a_clip_is_described_between_a_films_segments_and_stopping_answers_the_films_client(site):
+    clip, film, known = site.add("clip.mp4"), site.add("film.mp4", 8), site.add("known.mp4", 2, segments=1)
+    site.hold(after=1)
+    with ThreadPoolExecutor(1) as client:
+        waiting = client.submit(site.client.get, f"api/videos/{film}?segments=2")
+        job = site.wait_for(film, progress=0.25)
+        assert len(site.client.get(f"api/videos/{known}").json()["captions"]) == 2
+        first, again = (site.client.post(f"api/videos/{clip}/describe").json() for _ in range(2))
+        assert first == again and first["state"] == "waiting"
+        site.answers.release(2)
+        site.wait_for(clip, state="done")
+        site.wait_for(film, progress=0.5)
+        site.client.delete(f"api/jobs/{job['job']}").raise_for_status()
+        site.release()
+        assert waiting.result().status_code == 409
+    assert not site.client.get(f"api/videos/{film}/details").json()["cues"]
+
+
+def test_a_failed_job_says_why_and_can_be_started_again(site):
+    clip = site.add("clip.mp4")
+    site.model.answer = lambda number, request: refusal(400, "too dark")
+    site.client.post(f"api/videos/{clip}/describe")
+    assert "too dark" in site.wait_for(clip, state="failed")["detail"]
+    site.model.answer = lambda number, request: completion("A dog runs.")
+    site.client.post(f"api/videos/{clip}/describe")
+    site.wait_for(clip, state="done")
+    assert site.client.get(f"api/videos/{clip}/details").json()["whole"]["caption"] == "A dog runs."
+
+
+def test_only_an_upload_is_removed_and_a_download_is_known_as_the_models(site):
+    own, content = site.add("own.mp4"), new_video("sent.mp4").read_bytes()
+    assert "your own file" in site.client.delete(f"api/videos/{own}").json()["detail"]
+    cues = site.client.post("api/captions?keep=true&format=srt", files={"file": ("sent.mp4", content)}).content
+    assert list(Catalogue(Workdir(site.work)).written_by([bytes_digest(cues)]).values()) == ["mock"]
+    address = f"api/videos/{bytes_digest(content)}"
+    assert [site.client.delete(address).status_code for _ in range(2)] == [204, 404]
+    assert site.client.delete(f"api/videos/{own}/corrections").status_code == 404
+    assert not list(site.work.glob("uploads/*"))
+
+
+def test_a_frame_that_is_wanted_alone_is_the_one_at_that_time(site):
+    def frame(at, alone):
+        answer = site.client.get(f"api/videos/{film}/still", params={"at": at, "alone": alone})
+        return np.array(Image.open(BytesIO(answer.content)), int)
+
+    film = site.add("film.mp4", 4)
+    for at in (0, 2, 99):
+        assert np.abs(frame(at, True) - frame(at, False)).mean() < 2 < np.abs(frame(at, True) - frame(1, False)).mean()
