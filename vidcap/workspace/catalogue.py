@@ -159,13 +159,16 @@ class Catalogue:
 
     def paths_of(self, digest: str) -> list[Path]:
         """Where the library has had these bytes, whether or not they are still there."""
-        query = "SELECT path FROM extracted WHERE digest = ? UNION SELECT path FROM captioned WHERE digest = ?"
-        return [self._full(path) for (path,) in self._database.rows(query, digest, digest)]
+        queries = (f"SELECT path FROM {table} WHERE digest = ?" for table in self._library_tables())
+        return [self._full(path) for query in queries for (path,) in self._database.rows(query, digest)]
 
     def forget(self, paths: Iterable[Path]) -> None:
         keys = [(self._stored(path),) for path in paths]
-        tables = "extracted", "captioned", "failures", "digests"
+        tables = *self._library_tables(), "failures", "digests"
         self._write(*((f"DELETE FROM {table} WHERE path = ?", keys) for table in tables))
+
+    def _library_tables(self) -> list[str]:
+        return ["extracted", "captioned", *(["indexed_videos"] if self._has_indexed() else [])]
 
     # Failures
 
