@@ -1,3 +1,4 @@
+import shutil
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,13 +8,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import vidcap
-from tests.support import FIXTURES, joined, needs_ffmpeg
+from tests.support import FIXTURES, joined, needs_ffmpeg, noise_video
 from vidcap.data.examples import Example
 from vidcap.files import file_digest
 from vidcap.pipeline.captioning.describer import Said
 from vidcap.pipeline.captioning.lines import timed_lines, whole_line
 from vidcap.pipeline.captioning.segments import Cue
-from vidcap.pipeline.corpus.corrections import with_corrections
+from vidcap.pipeline.corpus.corrections import usable_corrections, with_corrections
 from vidcap.workspace import feedback
 from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.workdir import Workdir
@@ -122,6 +123,15 @@ def test_edits_never_overlap_and_each_can_be_undone(edits):
     for span, before in reversed(earlier):
         assert feedback.undo("a", span, Workdir.at(None)) and lines(*ends) == before
     assert not feedback.undo("a", (0, 14), Workdir.at(None)) and not feedback.corrections(Workdir.at(None))
+
+
+def test_a_removed_upload_is_not_trained_on(work):
+    upload = noise_video(Path("a.mp4"))
+    (folder := work / "uploads" / file_digest(upload)).mkdir(parents=True)
+    correct("mine", video=upload.rename(folder / "a.mp4"))
+    assert len(usable_corrections([], Workdir(work))) == 1
+    shutil.rmtree(folder)
+    assert not usable_corrections([], Workdir(work))
 
 
 def test_corrections_of_format_2_open():

@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -47,20 +47,25 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="module")
-def _mocked(tmp_path_factory):
+@pytest.fixture(scope="session")
+def _mocked(_colour_model, tmp_path_factory):
     work = tmp_path_factory.mktemp("mocked")
-    with pytest.MonkeyPatch.context() as patch, ChatServer() as model:
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        patch.delenv("OPENAI_API_KEY", raising=False)
-        with serving(work, "--server", model.url, "--model", "mock") as client:
-            yield Site(client, work, model)
+    with ChatServer() as model, ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("NO_PROXY", "127.0.0.1")
+            patch.setenv("VIDCAP_SEARCH_MODEL", str(_colour_model))
+            patch.delenv("OPENAI_API_KEY", raising=False)
+            client = stack.enter_context(serving(work, "--server", model.url, "--model", "mock"))
+        yield Site(client, work, model)
 
 
 @pytest.fixture
 def site(_mocked):
-    """A real server whose model is a mock, so that a test can hold it up. The tests of a module share its library."""
+    """A real server whose model is a mock, so that a test can hold it up. Tests share its library."""
     yield _mocked
+    for job in _mocked.client.get("api/jobs").json():
+        if job["state"] in ("waiting", "running"):
+            _mocked.client.delete(f"api/jobs/{job['job']}")
     _mocked.release()
 
 

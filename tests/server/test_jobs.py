@@ -50,7 +50,7 @@ def test_only_an_upload_is_removed_and_a_download_is_known_as_the_models(site):
     address = f"api/videos/{bytes_digest(content)}"
     assert [site.client.delete(address).status_code for _ in range(2)] == [204, 404]
     assert site.client.delete(f"api/videos/{own}/corrections").status_code == 404
-    assert not list(site.work.glob("uploads/*"))
+    assert not (site.work / "uploads" / bytes_digest(content)).exists()
 
 
 def test_a_frame_that_is_wanted_alone_is_the_one_at_that_time(site):

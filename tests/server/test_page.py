@@ -24,6 +24,13 @@ def page(served, browser):
         yield page
 
 
+@pytest.fixture
+def phone(site, browser):
+    with tab(browser, site.address, "phone") as page:
+        page.goto("")
+        yield page
+
+
 def tab_to(page, target):
     expect(target).to_be_attached()
     for _ in range(80):
@@ -85,8 +92,8 @@ def test_runs_side_by_side_and_rating(page, served):
     assert '"score": 3' in (served.folder / "work/feedback/ratings.jsonl").read_text().splitlines()[-1]
 
 
-def test_a_bad_file_is_explained_and_a_dropped_avi_shows_its_frames(page):
-    page.set_viewport_size({"width": 360, "height": 700})
+def test_a_bad_file_is_explained_and_a_dropped_avi_shows_its_frames(phone):
+    page = phone
     # Chromium starts to report choosers a moment after it is asked to, so ask before the tabbing.
     with page.expect_file_chooser() as chooser:
         tab_to(page, page.get_by_label("Drop videos here"))

@@ -80,6 +80,16 @@ def test_a_cue_is_moved_and_a_films_card_is_edited(page, site, screen):
     expect(page.get_by_role("link", name=f"a film on a {screen}")).to_contain_text("a day at the zoo")
 
 
+def test_a_corrected_cue_stays_when_the_model_comes_to_cut_elsewhere(page, site):
+    page.goto(f"#watch?video={(film := site.add('film.mp4', 6, segments=2))}")
+    edit(page, "the description at 0:02", "a zebra grazes")
+    button(page, "Save").click()
+    expect(page.locator("#lines .tag")).to_be_visible()
+    site.client.get(f"api/videos/{film}?segments=3&keep=true").raise_for_status()
+    page.reload()
+    expect(page.locator("#lines li")).to_contain_text(["0:00Picture", "0:02a zebra grazes", "0:04Picture"])
+
+
 def test_the_list_of_cues_follows_the_video(page, site):
     page.goto(f"#watch?video={site.add('film.mp4', 16, segments=1)}&t=15")
     current = page.locator("#lines [aria-current]")

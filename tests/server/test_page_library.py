@@ -4,15 +4,19 @@ import json
 import re
 import shutil
 from contextlib import ExitStack
+from io import BytesIO
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.server.browsing import assert_accessible, button, drop, needs_chromium, tab
 from tests.server.site import Site, new_video
 from tests.support import AWKWARD
+from tests.support.colours import COLOURS, colour_video
 from tests.support.server import serving
+from vidcap.files import file_digest
 
 pytestmark = needs_chromium
 
@@ -64,6 +68,29 @@ def test_long_work_shows_its_progress_keeps_an_edit_and_can_be_stopped(page, sit
     button(page, "Stop the work on long").click()
     expect(page.locator("#work")).to_be_hidden()
     expect(button(page, "Describe each shot")).to_be_visible()
+
+
+def test_an_upload_is_found_by_sight_at_its_frame_while_the_model_is_held_up(page, site, screen):
+    colour = {"desktop": "red", "phone": "blue"}[screen]
+    page.goto("")
+    site.hold()
+    drop(page, film := colour_video(Path(f"{screen}.mp4"), ("white", 4), (colour, 2), ("white", 2)))
+    site.wait_for(file_digest(film), title="Indexing for search", state="done")
+    page.get_by_role("searchbox").fill(f"a {colour} wall")
+    button(page, "Search").click()
+    hit = page.locator("#cards a").first
+    expect(hit).to_have_text(f"{screen}, at 0:04")
+    expect(page.locator("#summary")).to_contain_text("good result")
+    frame = Image.open(BytesIO(page.request.get(hit.locator("img").get_attribute("src")).body()))
+    assert frame.getpixel((20, 20)) == pytest.approx(COLOURS[colour], abs=12)
+    assert site.client.get("api/search", params={"q": colour}).json()[0]["good"]
+
+    page.get_by_role("searchbox").fill("a woman")
+    button(page, "Search").click()
+    expect(page.locator("#summary")).to_contain_text("No good match")
+    expect(hit).to_contain_text("weak match")
+    assert_accessible(page)
+    site.wait_for(file_digest(film), title="Describing", state="running")
 
 
 def test_back_returns_to_the_same_place(page, site, screen):

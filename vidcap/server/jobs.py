@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,8 +19,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Report = Callable[[float], None]  # work calls it with the share that is done; it raises Stopped
 # The captioning model has one thread. "long" jobs take it in order, and let "short" ones in whenever they report.
-# "aside" is a second thread, for work that does not use that model.
-Lane = Literal["short", "long", "aside"]
+# Searches have a thread of their own, and "aside" is one for other work that does not use that model.
+Lane = Literal["short", "long", "search", "aside"]
 _MOST_ENDED = 200
 
 
@@ -39,19 +40,25 @@ class Task:
 
 class Jobs:
     def __init__(self) -> None:
-        self._model, self._aside = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        model, search, aside = (ThreadPoolExecutor(1) for _ in range(3))
+        self._threads = {"short": model, "long": model, "search": search, "aside": aside}
         self._short: deque[Callable[[], None]] = deque()
-        self._tasks: deque[Task] = deque()
+        self._tasks: list[Task] = []  # replaced and never changed, so any thread may read it
+        self._lock = threading.Lock()
 
-    def in_turn(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
-        """Short work for the model, which is not listed."""
+    def in_turn(self, work: Callable[..., T], *arguments: Any, lane: Lane = "short") -> Future[T]:
+        """Brief work, which is not listed."""
         future = Future[T]()
-        self._queue(partial(_settle, future, partial(work, *arguments)), "short")
+        self._queue(partial(_settle, future, partial(work, *arguments)), lane)
         return future
 
-    def start(self, clip: Clip, title: str, work: Callable[[Report], Any], lane: Lane) -> Task:
-        task = Task(Job(job=secrets.token_hex(8), id=one_line(clip.id), video=clip.digest, title=title))
-        self._tasks.append(task)
+    def start(self, clip: Clip | None, title: str, work: Callable[[Report], Any], lane: Lane) -> Task:
+        """Without a clip, it is work on the whole library."""
+        name, video = (one_line(clip.id), clip.digest) if clip else ("The library", None)
+        task = Task(Job(job=secrets.token_hex(8), id=name, video=video, title=title))
+        with self._lock:
+            ended = [each for each in self._tasks if not each.active][:-_MOST_ENDED]
+            self._tasks = [*(each for each in self._tasks if each not in ended), task]
         self._queue(partial(_settle, task.future, partial(self._run, task.job, work, lane)), lane)
         return task
 
@@ -62,10 +69,10 @@ class Jobs:
 
     def all(self) -> list[Job]:
         """Oldest first."""
-        return [task.job for task in self._tasks.copy()]
+        return [task.job for task in self._tasks]
 
     def active(self) -> list[Job]:
-        return [task.job for task in self._tasks.copy() if task.active]
+        return [task.job for task in self._tasks if task.active]
 
     def stop(self, chosen: Callable[[Job], bool]) -> None:
         """A running job ends when it next reports."""
@@ -78,13 +85,11 @@ class Jobs:
     def _queue(self, call: Callable[[], None], lane: Lane) -> None:
         if lane == "short":
             self._short.append(call)
-        (self._aside if lane == "aside" else self._model).submit(self._give_way if lane == "short" else call)
+        self._threads[lane].submit(self._give_way if lane == "short" else call)
 
     def _give_way(self) -> None:
         while self._short:
             self._short.popleft()()
-        for task in [task for task in self._tasks.copy() if not task.active][:-_MOST_ENDED]:
-            self._tasks.remove(task)
 
     def _run(self, job: Job, work: Callable[[Report], T], lane: Lane) -> T:
         def report(share: float | None) -> None:

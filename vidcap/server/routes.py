@@ -110,10 +110,10 @@ def _browsing(service: Service) -> APIRouter:
 
     @api.get("/api/search")
     async def search(
-        q: Annotated[str, Query(max_length=2000)], top: Annotated[int, Query(ge=1, le=1000)] = 10
+        q: Annotated[str, Query(max_length=2000)], top: Annotated[int, Query(ge=1, le=1000)] = 10, describe: bool = True
     ) -> list[Found]:
-        """Rank the library's clips and segments. New videos are indexed first."""
-        return await asyncio.wrap_future(service.jobs.in_turn(service.search, q, top))
+        """The moments that match best. With `describe`, hits that lack a caption get one, unless jobs are under way."""
+        return await asyncio.wrap_future(await asyncio.to_thread(service.search.start, q, top, describe))
 
     @api.get("/api/videos")
     def videos(offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 24) -> Page:
@@ -122,7 +122,7 @@ def _browsing(service: Service) -> APIRouter:
 
     @api.post(ADDITIONS, status_code=202)
     def add(file: UploadFile) -> Job:
-        """Add a video to the library at once, and describe it in the background."""
+        """Add a video to the library at once, and describe and index it in the background."""
         return service.add(file.file, file.filename or "")
 
     @api.delete("/api/videos/{video}", status_code=204)

@@ -58,6 +58,8 @@ class Card(BaseModel):
 class Found(Card):
     path: str
     score: float
+    good: bool = Field(description="False if the match is too weak to trust.")
+    time: Seconds = Field(description="Of the frame that matched best, if the video is indexed by sight.")
 
 
 class Page(BaseModel):
@@ -89,7 +91,7 @@ class Job(BaseModel):
 
     job: str
     id: str
-    video: str
+    video: str | None = Field(description="Null for work on the whole library.")
     title: str
     state: Literal["waiting", "running", "done", "failed", "stopped"] = "waiting"
     progress: float | None = Field(default=None, description="From 0 to 1, if it is known.")

@@ -8,16 +8,15 @@ from typing import BinaryIO
 from vidcap.configs.segments import Segments
 from vidcap.errors import UsageError
 from vidcap.files import bytes_digest
-from vidcap.media.identity import stamp_of
 from vidcap.pipeline.captioning import lines
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice
 from vidcap.pipeline.captioning.segments import Cue
-from vidcap.pipeline.commands.search import Searcher
 from vidcap.pipeline.decoding import watching
 from vidcap.server.jobs import Jobs, Report
 from vidcap.server.library import Library, Unknown
-from vidcap.server.schemas import Card, Description, Details, Found, Job, Line, NewCorrection, Page, ShownLine, Times
+from vidcap.server.schemas import Card, Description, Details, Job, Line, NewCorrection, Page, ShownLine, Times
+from vidcap.server.searching import Search
 from vidcap.server.uploads import Uploads
 from vidcap.text.formats import FORMATS, Caption, author
 from vidcap.text.tokens import one_line, words
@@ -34,11 +33,9 @@ class Service:
         self.describer.warm_up()
         self.library, self.uploads, self.jobs = Library(self.workdir), Uploads(self.workdir), Jobs()
         self._descriptions = Descriptions(self.describer, self.workdir)
-        self._searcher = Searcher(self._descriptions)
+        self.search = Search(choice, self.library, self.jobs, partial(self.describe, keep=False))
         self._catalogue = Catalogue(self.workdir)
         self._cues_so_far: dict[str, list[Cue]] = {}  # of the video that is being cut, by digest
-        self._searched: object = None  # the state of the library at the last search
-        self._digests: dict[str, str] = {}  # by path
 
     # What is known without the model
 
@@ -125,21 +122,13 @@ class Service:
             self.library.length(clip)  # refuses what is not a video
             if not self._catalogue.library(clip.digest):
                 self._catalogue.add_captioned([clip], None)
-        return self.start_describing(clip.digest, None)
+        job = self.start_describing(clip.digest, None)
+        self.search.index(self.library.video(clip.digest).clip)
+        return job
 
     def remove(self, key: str) -> None:
         self.uploads.remove(self.library.video(key).clip)
         self.jobs.stop(lambda job: job.video == key)
-
-    def search(self, text: str, top: int) -> list[Found]:
-        videos = self.library.videos()
-        if (state := (videos, stamp_of(self.workdir.corrections))) != self._searched:
-            self._searcher.refresh(list(videos.values()))
-            self._searched, self._digests = state, {str(video.clip.path): key for key, video in videos.items()}
-        return [
-            Found(**vars(replace(hit, id=one_line(hit.id), path=one_line(hit.path))), video=self._digests[hit.path])
-            for hit in self._searcher.query(text, top)
-        ]
 
     # Correcting
 

@@ -1,7 +1,7 @@
 """A video's descriptions: what a model says of it, cached, and what stands once the user's corrections are applied."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,14 +17,8 @@ from vidcap.pipeline.captioning.lines import Line, timed_lines, whole_line
 from vidcap.pipeline.captioning.segments import Cue, describe_segments
 from vidcap.pipeline.decoding import announce
 from vidcap.workspace.catalogue import Clip, Entry
-from vidcap.workspace.feedback import Correction, Place, corrections_of
+from vidcap.workspace.feedback import corrections_of
 from vidcap.workspace.workdir import Workdir
-
-
-def corrected(digest: str, lines: Iterable[Line], known: Mapping[Place, Correction]) -> list[Line]:
-    """A video's lines, with the user's words in place of the model's where there are some."""
-    pairs = ((line, known.get((digest, line.start, line.end))) for line in lines)
-    return [replace(line, caption=own.caption, corrected=True) if own else line for line, own in pairs]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ const isActive = (job) => job.state === "waiting" || job.state === "running";
 export const onJob = (listener, signal) =>
   changes.addEventListener("job", (event) => listener(event.detail), { signal });
 
-export const jobsOn = (video) => [...followed.values()].map(({ job }) => job).filter((job) => job.video === video);
+export const isBeingDescribed = (video) =>
+  [...followed.values()].some(({ job }) => job.video === video && job.title.startsWith("Describing"));
 
 /** A row of the list, for work that `stop` can end. */
 export class Row {
@@ -112,7 +113,7 @@ async function poll() {
     const asked = [...followed.values()];
     const jobs = await ask("jobs").catch((error) => asked.forEach(({ row }) => row.advance(error.message)));
     for (const entry of jobs ? asked : []) {
-      const lost = { ...entry.job, state: "failed", detail: "The server was restarted. Open the video to go on." };
+      const lost = { ...entry.job, state: "failed", detail: "The server was restarted, so this must be begun again." };
       update(entry, jobs.find(({ job }) => job === entry.job.job) ?? lost);
     }
     await new Promise((resume) => setTimeout(resume, 1000 * POLL_SECONDS));
@@ -125,7 +126,10 @@ byId("clear").onclick = () => {
   summarise();
 };
 
-/** Settles once the jobs that began before this page was loaded are listed. */
-export const caughtUp = ask("jobs")
-  .then((jobs) => jobs.filter(isActive).forEach((job) => follow(job)))
-  .catch(() => {});
+/** List the jobs that this page did not start. */
+export const catchUp = () =>
+  ask("jobs")
+    .then((jobs) => jobs.filter(isActive).forEach((job) => follow(job)))
+    .catch(() => {});
+
+export const caughtUp = catchUp();

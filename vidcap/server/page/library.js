@@ -1,10 +1,11 @@
 // Browse and search the videos, and come back to the same place among them.
 
-import { onJob } from "./jobs.js";
+import { catchUp, onJob } from "./jobs.js";
 import { action, arrange, ask, byId, clock, count, make, stillAddress, watchAddress } from "./parts.js";
 
 const PAGE = 24;
 const MOST_AT_ONCE = 1000;
+const PATIENCE = 1; // seconds
 const places = new Map(); // by query: how many cards there were, the scroll position, and the link that was followed
 let drawn = new Map(); // the cards' elements, by what they show
 let drawnFor = null;
@@ -38,9 +39,13 @@ export async function showLibrary(parameters, signal) {
 }
 
 async function search(query, signal) {
-  const hits = await ask(`search?${new URLSearchParams({ q: query, top: PAGE })}`, { signal });
+  const slow = setTimeout(catchUp, 1000 * PATIENCE); // it may be indexing first
+  const asked = new URLSearchParams({ q: query, top: PAGE, describe: false });
+  const hits = await ask(`search?${asked}`, { signal }).finally(() => clearTimeout(slow));
+  const good = hits.filter((hit) => hit.good).length;
+  const weak = hits.length ? "No good match. These come nearest." : "There is nothing to search yet.";
   draw(hits, query);
-  return hits.length ? `${count(hits.length, "result")}, best first.` : "The library has no videos yet.";
+  return (byId("summary").textContent = good ? `${count(good, "good result")}, best first.` : weak);
 }
 
 async function browse(place, signal) {
@@ -80,15 +85,17 @@ function focusOn(hash) {
   [...byId("cards").querySelectorAll("a")].find((link) => link.hash === hash)?.focus({ preventScroll: true });
 }
 
-function card({ id, video, caption, start, end }) {
-  const timed = start != null;
-  const picture = make("img", { alt: "", loading: "lazy", src: stillAddress(video, timed ? (start + end) / 2 : null) });
+/** Of a video, or of a search's hit in one. */
+function card({ id, video, caption, start, end, time, good }) {
+  const frame = time ?? (start == null ? null : (start + end) / 2);
+  const where = make("span", { className: "quiet" }, start == null ? id : `${id}, at ${clock(start)}`);
+  if (good === false) where.append(" ", make("span", { className: "tag" }, "weak match"));
   const link = make(
     "a",
     { href: watchAddress(video, start ?? 0) },
-    picture,
+    make("img", { alt: "", loading: "lazy", src: stillAddress(video, frame) }),
     make("span", { className: "caption" }, caption ?? "Not described yet"),
-    make("span", { className: "quiet" }, timed ? `${id}, at ${clock(start)}` : id),
+    where,
   );
   return make("li", {}, link);
 }

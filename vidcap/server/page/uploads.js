@@ -1,6 +1,6 @@
 // Add dropped or chosen files to the library, one after another.
 
-import { follow, Row } from "./jobs.js";
+import { catchUp, follow, Row } from "./jobs.js";
 import { byId, NO_ANSWER, refusal } from "./parts.js";
 
 let queue = Promise.resolve();
@@ -16,7 +16,11 @@ function add(file) {
   byId("work").open = true;
   unsent += 1;
   queue = queue
-    .then(async () => void (row.element.isConnected && follow(await send(request, file, row), row)))
+    .then(async () => {
+      if (!row.element.isConnected) return;
+      follow(await send(request, file, row), row);
+      await catchUp(); // it is being indexed too
+    })
     .catch((error) => row.end(error.message.replace(`${file.name}: `, ""), { failed: true }))
     .finally(() => (unsent -= 1));
 }

@@ -1,6 +1,6 @@
 // One video with its descriptions, and every model's caption beside the references.
 
-import { caughtUp, follow, jobsOn, onJob } from "./jobs.js";
+import { caughtUp, follow, isBeingDescribed, onJob } from "./jobs.js";
 import { Lines } from "./lines.js";
 import { action, ask, byId, complain, make, post } from "./parts.js";
 import { play } from "./player.js";
@@ -25,7 +25,7 @@ export async function showVideo(parameters, signal) {
   }
   function show() {
     const { details } = watched;
-    const busy = jobsOn(video).length > 0;
+    const busy = isBeingDescribed(video);
     const placeholder = details.cues.length
       ? "Its card shows the first cue."
       : busy
@@ -72,7 +72,7 @@ export async function showVideo(parameters, signal) {
   byId("compare").hidden = !long;
   byId("comparison").hidden = true;
   // A model takes long over a long video, so that waits to be asked for.
-  if (!described && (cut || !long) && !jobsOn(video).length) await describe().catch(failed);
+  if (!described && (cut || !long) && !isBeingDescribed(video)) await describe().catch(failed);
   if (!long) compare(address, signal).catch(failed);
 }
 
