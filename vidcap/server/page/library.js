@@ -33,9 +33,8 @@ export async function showLibrary(parameters, signal) {
     signal.addEventListener("abort", () => places.set(query, Object.assign(place, { scroll: scrollY })));
   }
   if (ready) resume();
-  const message = await (query ? search(query, signal) : browse(place, signal));
+  await (query ? search(query, signal) : browse(place, signal));
   if (!ready) resume();
-  return message;
 }
 
 async function search(query, signal) {
@@ -45,7 +44,7 @@ async function search(query, signal) {
   const good = hits.filter((hit) => hit.good).length;
   const weak = hits.length ? "No good match. These come nearest." : "There is nothing to search yet.";
   draw(hits, query);
-  return (byId("summary").textContent = good ? `${count(good, "good result")}, best first.` : weak);
+  byId("summary").textContent = good ? `${count(good, "good result")}.` : weak;
 }
 
 async function browse(place, signal) {
