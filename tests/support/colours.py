@@ -1,4 +1,4 @@
-"""Generated videos of plain colours, and a tiny SigLIP that is trained here to name them."""
+"""Generated videos of plain colours, and a tiny SigLIP that is made here to name them."""
 
 import numpy as np
 
@@ -12,8 +12,7 @@ COLOURS = {
     "white": (240, 240, 240),
     "black": (10, 10, 10),
 }
-_OTHER_WORDS = "a the wall video man woman people".split()
-_MATCH = 0.14  # the cosine of a colour to its name, as the real model might give; any other pair has 0
+_MATCH = 0.16  # the cosine of a colour to its name, as the real model might give; any other pair has 0
 
 
 def plain(colour):
@@ -32,7 +31,7 @@ def save_colour_model(folder):
     import transformers
 
     torch.manual_seed(0)
-    words = {word: number for number, word in enumerate(["<unk>", "<pad>", *COLOURS, *_OTHER_WORDS])}
+    words = {word: number for number, word in enumerate(["<unk>", "<pad>", *COLOURS])}
     splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "<unk>"))
     splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, pad_token="<pad>").save_pretrained(folder)
@@ -41,33 +40,37 @@ def save_colour_model(folder):
     model = transformers.SiglipModel(
         transformers.SiglipConfig(text_config=text, vision_config=layers | {"image_size": 16})
     )
-    _train(model, len(words))
+    _learn_colours(model.vision_model)
+    _name_colours(model.text_model)
     model.save_pretrained(folder)
     transformers.SiglipImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
     return folder
 
 
-def _train(model, words):
-    """Each colour gets an axis of its own. Texts point mostly along another, so they lie apart as real ones do."""
+def _learn_colours(tower):
+    """Each colour gets an axis of its own."""
     import torch
     from torch.nn.functional import normalize
 
-    axes, levels = torch.eye(64), torch.tensor(list(COLOURS.values())) / 127.5 - 1
-    optimiser, steps = torch.optim.Adam(model.parameters()), 250
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps)
-    for _ in range(steps):
-        shown, named = torch.randint(6, (32,)), torch.randint(7, (32,))  # the seventh names no colour
+    levels, optimiser = torch.tensor(list(COLOURS.values())) / 127.5 - 1, torch.optim.Adam(tower.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=200)
+    for _ in range(200):
+        shown = torch.randint(6, (32,))
         pixels = (levels[shown] + 0.03 * torch.randn(32, 3))[..., None, None].expand(-1, -1, 16, 16)
-        tokens, lengths = torch.randint(7, words, (32, 6)), torch.randint(1, 7, (32, 1))
-        tokens[tokens == 7] = 0
-        tokens[range(32), torch.randint(60, (32,)) % lengths[:, 0]] = (named + 2) % 8
-        tokens[torch.arange(6) >= lengths] = 1
-        seen = normalize(model.vision_model(pixel_values=pixels).pooler_output)
-        said = model.text_model(input_ids=tokens).pooler_output
-        loss = (seen - axes[shown]).square().sum() + (said - axes[named]).square().sum()
         optimiser.zero_grad()
-        loss.backward()
+        (normalize(tower(pixel_values=pixels).pooler_output) - torch.eye(64)[shown]).square().sum().backward()
         optimiser.step()
         schedule.step()
-    seen = model.vision_model(pixel_values=levels[..., None, None].expand(-1, -1, 16, 16)).pooler_output.detach()
-    model.text_model.head.bias.data += torch.linalg.svd(seen).Vh[-1] / _MATCH  # at right angles to every colour
+
+
+def _name_colours(tower):
+    """No training is needed: attention averages the colours' words, and every text points mostly along an axis of no colour."""
+    import torch
+
+    axes, attention = torch.eye(64), tower.encoder.layers[0].self_attn
+    for name, weight in tower.named_parameters():
+        weight.data.fill_("norm" in name and name.endswith("weight"))
+    tower.embeddings.token_embedding.weight.data[2:8] = axes[:6] - axes[8:14]
+    attention.v_proj.weight.data, attention.out_proj.weight.data = axes.clone(), axes.clone()
+    tower.head.weight.data[:6] = axes[:6] / 32**0.5
+    tower.head.bias.data[7] = 1 / _MATCH

@@ -1,6 +1,7 @@
 """Find moments by what they show, by what is said of them and by their files' names."""
 
 import logging
+from collections import ChainMap
 from dataclasses import dataclass, replace
 from heapq import nsmallest
 from pathlib import Path
@@ -19,11 +20,12 @@ from vidcap.pipeline.searching.moments import Query, best_moment, best_moments
 from vidcap.pipeline.searching.ranking import Candidate
 from vidcap.pipeline.searching.sight import Sight
 from vidcap.text.tokens import one_line
-from vidcap.workspace.catalogue import Catalogue, Entry
+from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.workdir import Workdir
 
 log = logging.getLogger(__name__)
 _SPARE = 60  # candidates beyond those that are asked for
+_SHORT = 60  # seconds of video that one caption can cover
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ class Searcher:
         if self._caption_clips(best):  # their captions now count, as they will in the next search
             best = self._best(wanted, top, joint_share)
         named = self._named(wanted, top + _SPARE) if isinstance(wanted, str) else {}
-        return [self._hit(each, named.get(each.digest) or self._videos[each.digest]) for each in best]
+        videos = ChainMap(named, self._videos)  # of two copies, the one whose name matches
+        return [_hit(each, videos[each.digest].clip) for each in self._caption_moments(best)]
 
     def _find_frames(self) -> None:
         self._seen = set()
@@ -148,24 +151,34 @@ class Searcher:
         return match.caption if (match := self._texts.best_of(scores, digest, time)) else ""
 
     def _caption_clips(self, best: list[Candidate]) -> bool:
-        """Caption the hits' videos, if they are to be described whole and are not yet. Whether there were any."""
+        """Caption the hits' videos, if they are short and have no caption yet. Whether there were any."""
         videos = [self._videos[digest] for digest in dict.fromkeys(each.digest for each in best if not each.caption)]
-        if not self.captions:
+        if not self.captions or not (short := [v for v in videos if v.described and self._is_short(v)]):
             return False
-        lacking = [v for v in videos if v.described and v.segments is None and not self.captions.rows_of(v)]
-        if lacking:
-            log.info("Describing %s.", count(len(lacking), "hit"))
-            self.captions.add(lacking)
-            self._texts = Texts(list(self._videos.values()), self.captions, self._workdir)
-        return bool(lacking)
+        self.captions.add([video for video in short if not self.captions.rows_of(video)])
+        self._texts = Texts(list(self._videos.values()), self.captions, self._workdir)
+        return True
 
-    def _hit(self, found: Candidate, named: Entry) -> Hit:
-        video, caption = self._videos[found.digest], found.caption
-        if not caption and self.captions and video.segments is not None:  # another model's cues, so only this moment
-            said, _ = self.captions.descriptions.said([replace(video.clip.example, start=found.start, end=found.end)])
-            caption = next((each.caption for each in said.values()), "")
-        where = named.clip.id, str(named.clip.path), found.start, found.end
-        return Hit(*where, caption, round(found.score, 4), found.good, found.time)
+    def _caption_moments(self, best: list[Candidate]) -> list[Candidate]:
+        """Of a long video, only the moment is described."""
+        spans = {
+            each: replace(video.clip.example, start=each.start, end=each.end)
+            for each in best
+            if not each.caption and (video := self._videos[each.digest]).described and not self._is_short(video)
+        }
+        if not self.captions or not spans:
+            return best
+        said, _ = self.captions.descriptions.said(list(spans.values()))
+        return [replace(each, caption=said[spans[each]].caption) if spans.get(each) in said else each for each in best]
+
+    def _is_short(self, video: Entry) -> bool:
+        digest = video.clip.digest
+        return video.segments is None and digest in self._seen and self.sight.index.timeline(digest).times[-1] <= _SHORT
+
+
+def _hit(found: Candidate, clip: Clip) -> Hit:
+    score = round(found.score, 4)
+    return Hit(clip.id, str(clip.path), found.start, found.end, found.caption, score, found.good, found.time)
 
 
 def search(

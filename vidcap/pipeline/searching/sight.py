@@ -25,6 +25,7 @@ from vidcap.workspace.discovery import absolute
 from vidcap.workspace.workdir import Workdir, size_text
 
 log = logging.getLogger(__name__)
+TextVectors = Callable[[Sequence[str]], np.ndarray]
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 SAMPLING = Sampling(fps=1)
 # Some frames match any text fairly well. Taking a share of these texts' mean from a query evens that out.
@@ -78,7 +79,7 @@ class Sight:
 
     def of_text(self, text: str) -> np.ndarray:
         """A final stop alone would raise every score, so it is left out."""
-        tower, anything = _text_side(self._name, self._request, self._workdir)
+        tower, anything = self._text_side
         return tower([text.rstrip(".!?\u3002 ") or text])[0] - _ANY_TEXT_SHARE * anything
 
     def of_image(self, rgb: np.ndarray) -> np.ndarray:
@@ -86,6 +87,10 @@ class Sight:
         assert backbone.recipe.preprocessing
         (vector,) = embed_frames([fit(rgb, backbone.recipe.preprocessing)], backbone.runtime)
         return vector / np.linalg.norm(vector)
+
+    @cached_property
+    def _text_side(self) -> tuple[TextVectors, np.ndarray]:
+        return _load_text_side(self._name, self._request, self._workdir)
 
     @cached_property
     def _recipe(self) -> Recipe:
@@ -127,7 +132,7 @@ def _is_dense(recipe: Recipe) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _text_side(name: str, version: str, workdir: Workdir) -> tuple[Callable[[Sequence[str]], np.ndarray], np.ndarray]:
+def _load_text_side(name: str, version: str, workdir: Workdir) -> tuple[TextVectors, np.ndarray]:
     """Kept, so that only a program's first search loads it."""
     from vidcap.pipeline.features.text_tower import load_text_tower
 
