@@ -32,7 +32,8 @@ from vidcap.media.video import sample_video
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
 from vidcap.pipeline.captioning.segments import Segmenter
-from vidcap.pipeline.commands.search import JOINT_SHARE, Searcher
+from vidcap.pipeline.commands.search import Searcher
+from vidcap.pipeline.searching.captions import JOINT_SHARE
 from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.discovery import Video
 from vidcap.workspace.runs import find_checkpoint
@@ -83,7 +84,7 @@ def query(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     choice = choose(find_checkpoint(None, Workdir.at(None)), Workdir(folder))
     searcher = Searcher(Descriptions(choice.describer, choice.workdir))
     rows = [Row(str(video), 8.0, 8 * n, 8 * n + 8, "generated") for video in range(1000) for n in range(100)]
-    searcher.index.add(rows, np.random.default_rng(0).standard_normal((len(rows), 384 + 512), np.float32))
+    searcher.captions.index.add(rows, np.random.default_rng(0).standard_normal((len(rows), 384 + 512), np.float32))
     searcher.refresh([Entry(Clip(str(video), Path(), str(video)), 8.0) for video in range(1000)])
     times = []
     for texts in list(subset.references.values())[:51]:
