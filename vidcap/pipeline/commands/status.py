@@ -34,9 +34,12 @@ def status(workdir: Workdir) -> str:
         step = "vidcap train"
     else:
         step = "vidcap caption VIDEO, or vidcap evaluate"
+    if indexed := sum(video.indexed for video in catalogue.library()):
+        step = step if inventory.stores else "vidcap search QUERY"
     sections = {
         "Folder": [str(workdir.root)],
-        "Videos": [f"{len(inventory.roots)} known, {len(inventory.ready)} ready to train on"],
+        "Videos": [f"{len(inventory.roots)} known, {len(inventory.ready)} ready to train on"]
+        + ([f"{indexed} indexed for search"] if indexed else []),
         "Stale": _naming(waiting, "changed or not yet extracted")
         + _naming(inventory.gone, "gone, with features kept (if you moved them, extract them where they are now)"),
         "Failed": _failures(failures),
