@@ -1,10 +1,13 @@
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
 
 import vidcap
+from tests.server.browsing import SCREENS, chromium
+from tests.server.site import Site
 from tests.support import TINY, private_copy
+from tests.support.chat_server import ChatServer
 from tests.support.server import serving
 
 
@@ -36,3 +39,36 @@ def shared_server(_two_runs, tmp_path_factory):
     """The same, for tests that store nothing."""
     with _serving(*_two_runs, tmp_path_factory.mktemp("served")) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def _mocked(_colour_model, tmp_path_factory):
+    work = tmp_path_factory.mktemp("mocked")
+    with ChatServer() as model, ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("NO_PROXY", "127.0.0.1")
+            patch.setenv("VIDCAP_SEARCH_MODEL", str(_colour_model))
+            patch.delenv("OPENAI_API_KEY", raising=False)
+            client = stack.enter_context(serving(work, "--server", model.url, "--model", "mock"))
+        yield Site(client, work, model)
+
+
+@pytest.fixture
+def site(_mocked):
+    """A real server whose model is a mock, so that a test can hold it up. Tests share its library."""
+    yield _mocked
+    for job in _mocked.client.get("api/jobs").json():
+        if job["state"] in ("waiting", "running"):
+            _mocked.client.delete(f"api/jobs/{job['job']}")
+    _mocked.release()
+
+
+@pytest.fixture(params=SCREENS)
+def screen(request):
+    return request.param

@@ -157,6 +157,19 @@ class Catalogue:
         )
         return sorted(entries, key=lambda entry: (entry.clip.id, entry.clip.path))
 
+    def paths_of(self, digest: str) -> list[Path]:
+        """Where the library has had these bytes, whether or not they are still there."""
+        queries = (f"SELECT path FROM {table} WHERE digest = ?" for table in self._library_tables())
+        return [self._full(path) for query in queries for (path,) in self._database.rows(query, digest)]
+
+    def forget(self, paths: Iterable[Path]) -> None:
+        keys = [(self._stored(path),) for path in paths]
+        tables = *self._library_tables(), "failures", "digests"
+        self._write(*((f"DELETE FROM {table} WHERE path = ?", keys) for table in tables))
+
+    def _library_tables(self) -> list[str]:
+        return ["extracted", "captioned", *(["indexed_videos"] if self._has_indexed() else [])]
+
     # Failures
 
     def set_failures(self, clips: list[Clip], failed: Mapping[Path, str]) -> None:

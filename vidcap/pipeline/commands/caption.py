@@ -1,7 +1,9 @@
 """Stage 4: caption videos, whole or segment by segment."""
 
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from vidcap.configs.recipe import recipe_differences
 from vidcap.configs.segments import Segments, parse_segments
+from vidcap.console import printable, progress
 from vidcap.errors import UsageError, VidcapError, VideoError, some
 from vidcap.files import PathLike
 from vidcap.media.jobs import Done, Failed
@@ -180,16 +183,35 @@ def _captions(
         long = []
         for example, said in descriptions.stream([clip.example for clip in clips], failed, in_order):
             long += [example.id] if said.seconds > _LONG else []
-            yield Caption(example.id, example.path, said.caption)
+            yield descriptions.whole(example.digest, said).row(example.id, example.path)
         if long:
             log.info("One sentence says little about a long video (%s). Try `--segments shots`.", some(long, 3))
         return
     for clip in clips:
         try:
-            for cue in descriptions.cues(clip, segments):
-                yield Caption(clip.id, str(clip.path), cue.caption, cue.start, cue.end)
+            with _watching(descriptions, clip, segments) as reached:
+                for line in descriptions.timed(clip, descriptions.cues(clip, segments, reached)):
+                    yield line.row(clip.id, str(clip.path))
         except VideoError as error:
             failed |= announce({clip.path: str(error)})
+
+
+@contextmanager
+def _watching(descriptions: Descriptions, clip: Clip, segments: Segments) -> Iterator[Callable[[float], None]]:
+    """Show how far into a video a slow model has got."""
+    if not descriptions.describer.costly or descriptions.is_stored(clip, segments):
+        yield lambda _: None
+        return
+    length, shown = math.ceil(length_of(clip, descriptions.workdir)), 0
+    descriptions.describer.warm_up()
+    with progress(f"Describing {printable(clip.id)}", length, "seconds") as advance:
+
+        def reached(time: float) -> None:
+            nonlocal shown
+            advance(int(time) - shown)
+            shown = int(time)
+
+        yield reached
 
 
 def _work(job: tuple[Choice, int | None, Segments | None], clips: list[Clip]) -> list[tuple[str, Done | Failed]]:
