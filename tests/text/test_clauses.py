@@ -56,6 +56,12 @@ def test_agreement_wins_unless_the_frames_say_otherwise():
     assert ranked([cat, dog, brown, dog], {cat: 0.14, dog: 0.02, brown: 0.02})[0] == cat
 
 
+def test_a_last_phrase_that_nothing_bears_out_is_dropped():
+    long, short = "A young woman is folding clothes in a barn.", "A young woman is folding clothes."
+    assert ranked([long], {}) == [short] and ranked([long, long], {}) == [long]
+    assert ranked(["A man is standing in a barn."], {}) == ["A man is standing in a barn."]
+
+
 def test_a_person_needs_witnesses_or_a_better_fit():
     man, car = "A man is driving a car.", "A car is moving."
     assert without_invented_people([man, car], [car, car]) == [car]

@@ -27,6 +27,7 @@ _NEXT_CLAUSE = re.compile(
     r"|and (?:an?|the|s?he|it|they|then|there|is|are|has))\b)"
 )
 _PHRASE = re.compile(r"\s(?=(?:and|with|in|on|at|near|next|from|for|by|using|wearing|holding|into|to)\s)")
+_ADJECTIVE = r"(?:large|small|big|tall|long|dark|bright|black|white|red|blue|green|dimly lit|\w{3,}(?:ful|ous|ish|ed))"
 _PLURAL = re.compile(r"(?:two|three|four|five|several|some|many|people)\b", re.IGNORECASE)
 
 
@@ -53,6 +54,13 @@ def first_clause(text: str, finished: bool) -> str:
     return text and (text if _verb(text) else _there_is(text)) + ("" if text.endswith(("!", "?", '."')) else ".")
 
 
+def without_last_phrase(clause: str) -> tuple[str, str]:
+    """A shorter sentence that is still whole, and what was taken off. That is nothing if there is none."""
+    text = clause.removesuffix(".")
+    cuts = [at for at in _breaks(text, _PHRASE) if not text[at:].startswith((" and ", " to ", " by ", " for "))]
+    return (f"{text[: cuts[-1]].rstrip(',')}.", text[cuts[-1] :]) if cuts else (clause, "")
+
+
 def has_whole_clause(text: str) -> bool:
     """Whether a writer has gone on to a second clause. The last word may not be whole yet."""
     return bool(_breaks(_plain(text).rpartition(" ")[0] + " ", _NEXT_CLAUSE))
@@ -76,7 +84,7 @@ def _breaks(text: str, pattern: re.Pattern[str]) -> list[int]:
 
 def _ends(text: str, verb: int) -> bool:
     """Whether a clause can end here. Not in "is holding a large, red ball", a quotation or half of a pair."""
-    adjective = re.search(r"\ban? (?:large|small|big|tall|long|dark|bright|dimly lit|\w+(?:ful|ous|ish))$", text)
+    adjective = re.search(rf"\ban? {_ADJECTIVE}(?:, [\w-]+)*$", text)
     unpaired = text.count('"') % 2 or re.search(r"\b(?:between|both) (?!.*\b(?:and|two)\b)", text)
     return len(text) > verb and not (
         dangles(text) or text.endswith((" placed", " filled", " seen")) or adjective or unpaired

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from vidcap.text.clauses import without_last_phrase
 from vidcap.text.mbr import agreement
 from vidcap.text.stopwords import keywords
 
@@ -63,7 +64,17 @@ def ranked(candidates: Sequence[str], matches: Mapping[str, float]) -> list[str]
         form += _NO_ACTION * bool(_ABOUT_THE_PICTURE.search(caption))
         return agreed[coded[caption]] + _MATCH * matches.get(caption, 0) + form
 
-    return sorted(coded, key=merit, reverse=True)
+    order = sorted(coded, key=merit, reverse=True)
+    return list(dict.fromkeys(_trimmed(each, candidates) for each in order))
+
+
+def _trimmed(caption: str, candidates: Sequence[str]) -> str:
+    """Drop a last phrase that repeats the caption or that no other candidate bears out, if enough is left."""
+    shorter, phrase = without_last_phrase(caption)
+    others = list(candidates)
+    others.remove(caption)
+    borne_out = (_keywords(phrase) - _keywords(shorter)) & _keywords(" ".join(others))
+    return caption if borne_out or len(_keywords(shorter)) < _ENOUGH_KEYWORDS else shorter
 
 
 def in_sequence(moments: Sequence[Sequence[str]], most: int) -> str:

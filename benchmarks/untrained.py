@@ -1,0 +1,86 @@
+"""Captions with nothing trained: their score, and their speed beside another checkout's.
+
+score            CIDEr and the share of different captions. It is resumable, as captions are kept in $VIDCAP_WORKDIR.
+speed CHECKOUT   Whole processes on the first test clips, each in a new working folder, taking turns.
+length           One frame of a generated one-hour video, beside one of a ten-second video.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from subset import ROOT, Subset, parse
+
+import vidcap
+from vidcap.configs.prompting import DEFAULT_VLM
+from vidcap.text.metrics import score
+from vidcap.text.tokens import words
+
+ENCODERS = {"h264.mp4": "libx264 -preset veryfast", "hevc.mkv": "libx265 -preset ultrafast -x265-params log-level=none"}
+
+
+def scores(subset: Subset, options: argparse.Namespace) -> None:
+    rows = vidcap.load(options.model, fast=options.fast).caption_all(subset.clips(options.split)[: options.clips])
+    said = {row.id: row.caption for row in rows.captions}
+    overall = {key: value and round(value, 1) for key, value in score(said, subset.references).overall.items()}
+    sentences = [tuple(words(caption)) for caption in said.values()]
+    facts = {"different": len(set(sentences)) / len(said), "words": statistics.mean(map(len, sentences))}
+    print(json.dumps({"clips": len(said), **overall, **facts}))
+
+
+def race(commands: dict[str, tuple[Path, list]], rounds: int) -> None:
+    """Each command is a checkout and the arguments of its `caption`. Ratios are to the first one's time."""
+    for _ in range(rounds):
+        seconds = {}
+        for name, (checkout, arguments) in commands.items():
+            with tempfile.TemporaryDirectory() as folder:
+                environment = os.environ | {"PYTHONPATH": str(checkout.absolute()), "VIDCAP_WORKDIR": folder}
+                started, command = time.monotonic(), [sys.executable, "-m", "vidcap", "caption", *arguments]
+                subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+                seconds[name] = time.monotonic() - started
+        first = next(iter(seconds.values()))
+        print(", ".join(f"{name}: {own:.1f} s ({own / first:.2f})" for name, own in seconds.items()), flush=True)
+
+
+def lengths(rounds: int) -> None:
+    for name, encoder in ENCODERS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            short, long = Path(folder, f"short-{name}"), Path(folder, f"long-{name}")
+            source = "-f lavfi -i testsrc2=size=1280x720:rate=30:duration=10 -pix_fmt yuv420p -b:v 2500k -c:v"
+            subprocess.run(["ffmpeg", "-v", "error", *source.split(), *encoder.split(), short], check=True)
+            subprocess.run(
+                ["ffmpeg", "-v", "error", "-stream_loop", "359", "-i", short, "-c", "copy", long], check=True
+            )
+            race({path.name: (ROOT, [path, "--frames", "1"]) for path in (short, long)}, rounds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["score", "speed", "length"])
+    parser.add_argument("checkout", nargs="?", type=Path, default=ROOT)
+    parser.add_argument("--model", default=DEFAULT_VLM)
+    parser.add_argument("--fast", action="store_true")
+    parser.add_argument("--split", default="test", choices=["validate", "test"])
+    parser.add_argument("--clips", type=int, help="(default: all for score, 40 for speed)")
+    parser.add_argument("--rounds", type=int, default=3)
+    options, subset = parse(parser, needed="length" not in sys.argv)
+    if options.what == "score":
+        scores(subset, options)
+    elif options.what == "length":
+        lengths(options.rounds)
+    else:
+        clips = subset.clips("test")[: options.clips or 40]
+        race(
+            {"other": (options.checkout, clips), "default": (ROOT, clips), "fast": (ROOT, [*clips, "--fast"])},
+            options.rounds,
+        )
+
+
+if __name__ == "__main__":
+    main()
