@@ -82,8 +82,8 @@ a *ballerina dancing on a stage
 
 def indexed(paths: list[Path], workdir: Workdir) -> list[Entry]:
     assert not vidcap.index(paths, workdir=workdir.root).failed
-    names = {path.stem for path in paths}
-    return [video for video in Catalogue(workdir).library() if video.clip.id in names]
+    wanted = set(paths)
+    return [video for video in Catalogue(workdir).library() if video.clip.path in wanted]
 
 
 def with_exports(folder: Path) -> Workdir:
