@@ -94,7 +94,10 @@ def with_exports(folder: Path) -> Workdir:
 
 
 def recall(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
-    """Ten rows count as ten, even if several are of one clip."""
+    """Ten rows count as ten, even if several are of one clip. Each clip's queries are drawn at random."""
+    rng = random.Random(0)
+    for captions in subset.references.values():
+        rng.shuffle(captions)
     searcher = Searcher(workdir := Workdir.at(None))
     searcher.refresh(videos := indexed(subset.clips(options.split), workdir))
     right = np.zeros((len(videos), options.queries, 10), bool)

@@ -114,8 +114,7 @@ class FrameIndex:
     def nearest(self, query: np.ndarray, most: int) -> Iterator[tuple[str, int, int]]:
         """The pieces whose means are most like `query`, best first, each as a digest and a range of frames."""
         rounded, shards = _rounded(query[None]), list(self._shards.values())
-        products = (simsimd.cdist(rounded, shard.means, "dot", out_dtype="float32") for shard in shards)
-        misses = np.concatenate([[], *(-np.asarray(p)[0] * s.weights for p, s in zip(products, shards, strict=True))])
+        misses = np.concatenate([np.zeros(0, np.float32), *(shard.scores(-rounded) for shard in shards)])
         best = np.argpartition(misses, most)[:most] if most < len(misses) else np.arange(len(misses))
         best = best[~np.isnan(misses[best])]
         starts = np.cumsum([0, *(len(shard.means) for shard in shards)])
@@ -149,6 +148,10 @@ class _Shard:
         self._pieces = np.append(np.flatnonzero(firsts), len(firsts))
         self.owners = np.searchsorted(self._starts, self._pieces[:-1], "right") - 1
         self.scales = self.weights = 1 / _lengths(_squares(self.means))
+
+    def scores(self, query: np.ndarray) -> np.ndarray:
+        """In proportion with each piece's cosine to an int8 row, or NaN if its video is not searched."""
+        return np.asarray(simsimd.cdist(query, self.means, "dot", out_dtype="float32"))[0] * self.weights
 
     def piece(self, number: int) -> tuple[str, int, int]:
         owner = self.owners[number]
