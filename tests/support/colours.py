@@ -64,7 +64,7 @@ def _learn_colours(tower):
 
 
 def _name_colours(tower):
-    """No training is needed: attention averages the colours' words, and every text points mostly along an axis of no colour."""
+    """Attention averages the colours' words, and every text points mostly along an axis of no colour."""
     import torch
 
     axes, attention = torch.eye(64), tower.encoder.layers[0].self_attn
