@@ -31,7 +31,7 @@ def test_quick_commands_import_no_torch(arguments):
         ("caption a.mp4 --model mine", 1, "Run `vidcap train`"),
         ("caption a.mp4 --segments 0", 2, "a number of seconds"),
         ("caption a.mp4 --overwrite", 2, "goes with it"),
-        ("caption a.mp4 --fast", 2, "a trained model's backbone"),
+        ("caption a.mp4 --weights w.safetensors", 2, "a trained model's backbone"),
         ("label a.mp4 --model mine", 2, "neither a hub id"),
         ("render a.mp4 -o ./a.mp4 --overwrite", 2, "never overwritten"),
         ("render a.mp4 -o b.gif", 2, "ends in .mp4"),

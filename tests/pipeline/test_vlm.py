@@ -2,6 +2,7 @@ import csv
 import json
 import re
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,15 @@ import torch
 
 import vidcap
 from tests.support import AWKWARD, TINY_FLAGS, noise_video
-from vidcap.configs.prompting import DEFAULT_VLM
+from vidcap.configs.prompting import DEFAULT_VLM, MATCHING_MODEL
+from vidcap.configs.recipe import Sampling
 from vidcap.media.pyav.write import write_video
+from vidcap.media.video import sample_video
+from vidcap.pipeline.captioning.local import LocalDescriber
+from vidcap.pretrained.downloads import _reporting_to
 from vidcap.pretrained.vlm import Vlm
-from vidcap.text.sentences import dangles
+from vidcap.text.sentences import BLANK, dangles
+from vidcap.text.tokens import words
 
 
 @pytest.fixture
@@ -21,15 +27,69 @@ def videos():
     return [noise_video(Path(f"videos/{name}.mp4"), seed, 2) for seed, name in enumerate(["a", "b", "sub/=c"])]
 
 
-def test_with_no_run_the_real_model_says_what_it_sees(cli, work):
+def disc(colour):
     y, x = np.mgrid[:240, :320]
-    ball = np.where((np.hypot(x - 160, y - 120) < 70)[..., None], [230, 20, 20], [255, 255, 255]).astype(np.uint8)
-    write_video(Path("ball.mp4"), [ball] * 6, 3)
-    result = cli("caption", "ball.mp4")
-    assert re.fullmatch(r"[^.\n]*\bred\b[^.\n]*\.\n", result.stdout) and not dangles(result.stdout)
-    assert DEFAULT_VLM in result.stderr and "1.0 GB" in result.stderr
+    return np.where((np.hypot(x - 160, y - 120) < 70)[..., None], colour, [255, 255, 255]).astype(np.uint8)
+
+
+def test_with_no_run_the_real_model_says_what_it_sees_and_passes_over_black(cli, work):
+    black = np.zeros((240, 320, 3), np.uint8)
+    write_video(Path("clips/ball.mp4"), [disc([230, 20, 20]), *[black] * 4], 3)
+    write_video(Path("clips/black.mp4"), [black] * 3, 3)
+    result = cli("caption", "clips")
+    ball, blank = (line.split("\t")[1] for line in result.stdout.splitlines())
+    assert re.fullmatch(r"(An?|There is) [^.]*\bred\b[^.]*\.", ball) and not dangles(ball) and blank == BLANK
+    assert not {"person", "man", "video"} & set(words(ball))
+    assert DEFAULT_VLM in result.stderr and "1.0 GB" in result.stderr and MATCHING_MODEL in result.stderr
     cli("clean", "--yes")
-    assert len(list(work.glob("captions/*/*/*.json"))) == 1
+    assert len(list(work.glob("captions/*/*/*.json"))) == 2
+
+
+def test_the_real_model_tells_what_happens_in_order_without_siglip_if_fast(cli):
+    stripes = np.where(np.arange(320)[:, None] // 40 % 2, [20, 20, 230], [255, 255, 255]).astype(np.uint8)
+    write_video(Path("a.mp4"), [disc([230, 20, 20])] * 3 + [np.tile(stripes, (240, 1, 1))] * 3, 3)
+    result = cli("caption", "a.mp4", "--style", "detailed", "--fast", "--frames", 2)
+    assert re.search(r"\bred\b.*\. Then .*\bblue\b", result.stdout) and MATCHING_MODEL not in result.stderr
+
+
+def test_each_caption_comes_out_before_the_last_is_made(babbler, videos, monkeypatch):
+    real, first_is_out = LocalDescriber._captions, threading.Event()
+    last = next(sample_video(videos[2], Sampling()).frames).rgb
+
+    def slow(self, frames, *rest):
+        assert not np.array_equal(frames[0], last) or first_is_out.wait(30)
+        return real(self, frames, *rest)
+
+    monkeypatch.setattr(LocalDescriber, "_captions", slow)
+    rows = vidcap.load(babbler).stream("videos", {})
+    assert next(rows).id == "a"
+    first_is_out.set()
+    assert [row.id for row in rows] == ["b", "sub/=c"]
+
+
+def test_evaluate_needs_nothing_extracted(babbler, videos, cli, work, without_java):
+    Path("captions.csv").write_text("video,caption,split\na,a dog,test\nb,a cat,test\nsub/=c,a cow,train\n")
+    shutil.copy(AWKWARD / "text.mp4", "videos")  # which the captions do not name
+    result = vidcap.evaluate(babbler, references="captions.csv", fast=True)
+    assert result.captions == {
+        f"videos/{name}": vidcap.load(babbler, fast=True).caption(f"videos/{name}.mp4") for name in "ab"
+    }
+    assert "1 clip, split train" in cli("evaluate", "videos", "--model", babbler, "--split", "train").stdout
+    Path("other").mkdir()
+    shutil.copy("captions.csv", "other")
+    assert (
+        "Name the videos" in cli("evaluate", "--model", babbler, "--references", "other/captions.csv", status=1).stderr
+    )
+    assert not (work / "features").exists()
+
+
+def test_a_download_that_is_counted_twice_is_shown_once():
+    steps = []
+    counter = _reporting_to(steps.append)
+    received, written = counter(total=5 * 10**6), counter(total=5 * 10**6)
+    for bar, megabytes in [(received, 1.5), (received, 1.5), (written, 4), (received, 2), (written, 1)]:
+        bar.update(megabytes * 10**6)
+    assert steps == [1, 2, 1, 1]
 
 
 def test_batches_caching_and_steering(babbler, videos, monkeypatch):
@@ -38,8 +98,9 @@ def test_batches_caching_and_steering(babbler, videos, monkeypatch):
     said = [row.caption for row in result.captions]
     assert len(said) == 3 and len(set(said)) > 1 and list(result.failed) == [Path("videos/text.mp4")]
     assert vidcap.load(babbler, workdir="other").caption(videos[1]) == said[1]  # alone, as in a batch
-    for steering in ({"prompt": "What is it?"}, {"style": "detailed"}, {"frames": 2}):
-        assert vidcap.load(babbler, **steering).caption(videos[0]) != said[0]
+    asked = {"prompt": "What is it?"}
+    steerings = asked, asked | {"frames": 2}, {"style": "detailed"}
+    assert len({said[0], *(vidcap.load(babbler, **each).caption(videos[0]) for each in steerings)}) == 4
     monkeypatch.setattr(Vlm, "__init__", None)
     assert vidcap.load(babbler).caption(videos[0]) == said[0]
 
