@@ -4,6 +4,7 @@ import re
 
 from vidcap.text.tokens import one_line
 
+BLANK = "The screen is blank."
 _END = re.compile(r"""[.!?]+["'\u201d\u2019)]*(?=\s|$)|[\u3002\uff01\uff1f]""")
 _NO_END = re.compile(r"(?:\b(?:mrs?|ms|dr|prof|st|mt|vs|no|[a-z](?:\.[a-z])*)|(?:^|[:.]\s)\d+)\.$", re.IGNORECASE)
 _CLAUSE = re.compile(r"[,;:]\s|\s(?=(?:and|but|while|which|that|with|as|who|where)\s)")
