@@ -21,10 +21,11 @@ class Caption:
     caption: str
     start: float | None = None  # seconds, if it describes a segment
     end: float | None = None
+    corrected: bool = False  # the words are a person's
 
     @property
     def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None and name != "corrected"}
 
 
 def json_line(value: Any) -> str:
