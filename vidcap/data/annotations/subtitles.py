@@ -52,11 +52,20 @@ def read_subtitles(text: str, path: Path, options: ReadOptions) -> Sheet | None:
         sheet.notes.append("its subtitles roll, so each line is read only where it first comes")
 
     def rows_in(cue: _Cue) -> list[Row]:
-        said = _MARKUP.sub("", " ".join(cue.lines))
-        said = html.unescape(said) if webvtt else said.replace(JOINER, "")
-        return [Row(as_name(name), as_captions(said), None, *as_span(cue.start, cue.end))]
+        return [Row(as_name(name), as_captions(_said(cue, webvtt)), None, *as_span(cue.start, cue.end))]
 
     return sheet.fill(((cue.line, cue) for cue in cues), rows_in)
+
+
+def plain_cues(text: str) -> list[tuple[int, str, str, str]]:
+    """Each cue's line number, start, end and words."""
+    cues, webvtt = list(_cues(text)), text.lstrip().startswith("WEBVTT")
+    return [(cue.line, cue.start, cue.end, _said(cue, webvtt)) for cue in cues]
+
+
+def _said(cue: _Cue, webvtt: bool) -> str:
+    said = _MARKUP.sub("", " ".join(cue.lines))
+    return html.unescape(said) if webvtt else said.replace(JOINER, "")
 
 
 def _cues(text: str) -> Iterator[_Cue]:
