@@ -31,6 +31,7 @@ CACHES = (
     Cache("captions", "caption", rf"{_KEY}\.json", "model"),
     Cache("index", "file", rf"{_DIGEST}\.safetensors", "model"),
     Cache("stills", "file", rf"{_DIGEST}\.zip", "video"),
+    Cache("speech", "recording", rf"{_KEY}\.npz", None),
     Cache("scores", "evaluation", rf"{_KEY}\.json", None),
     Cache("complements", "data set", rf"{_KEY}\.json", None),
 )

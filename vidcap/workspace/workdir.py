@@ -59,6 +59,10 @@ class Workdir:
         return self.root / "stills"
 
     @property
+    def speech(self) -> Path:
+        return self.root / "speech"
+
+    @property
     def uploads(self) -> Path:
         return self.root / "uploads"
 
