@@ -12,7 +12,7 @@ from tests.support.awkward import H264, SIZE, TONE, encode, ffmpeg, read_frame, 
 from vidcap.configs.recipe import Sampling
 from vidcap.errors import VidcapError
 from vidcap.media import ffmpeg as program
-from vidcap.media.render import add_subtitles
+from vidcap.media.render import open_film
 from vidcap.media.video import sample_video
 
 pytestmark = needs_ffmpeg
@@ -20,7 +20,8 @@ CUES = "1\n00:00:00,000 --> 00:00:01,000\nA first cue\n\n2\n00:00:01,000 --> 00:
 
 
 def render(video, suffix=".mp4", burn=False):
-    add_subtitles(Path(video), CUES, output := Path(f"out{suffix}"), suffix, burn)
+    output = Path(f"out{suffix}")
+    open_film(Path(video), output, burn).write(CUES, output)
     return output
 
 
@@ -158,4 +159,4 @@ def test_what_ffmpeg_lacks_is_named_before_a_model_is_loaded(lacking, options, c
 def test_a_failure_of_the_program_names_the_video_and_the_cause():
     shutil.copy(AWKWARD / "h264.avi", "a.avi")
     with pytest.raises(VidcapError, match=r"a\.avi: ffmpeg could not write it .*No such file"):
-        add_subtitles(Path("a.avi"), CUES, Path("missing/out.mp4"), ".mp4", burn=False)
+        open_film(Path("a.avi"), Path("out.mp4")).write(CUES, Path("missing/out.mp4"))

@@ -1,0 +1,1 @@
+"""Speak descriptions, and mix them into a film's sound."""
