@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from vidcap.pipeline.commands.evaluate import evaluate
     from vidcap.pipeline.commands.extract import extract
     from vidcap.pipeline.commands.label import label
+    from vidcap.pipeline.commands.render import render
     from vidcap.pipeline.commands.search import search
     from vidcap.pipeline.commands.train import train
 
 __version__ = "0.1.0"
-__all__ = ["VidcapError", "decode", "evaluate", "extract", "label", "load", "search", "train"]
+__all__ = ["VidcapError", "decode", "evaluate", "extract", "label", "load", "render", "search", "train"]
 
 # Imported on first use, so that `--help` and the decoding workers never load torch.
 _HOMES = {name: name for name in __all__} | {"load": "caption"}

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from vidcap import __version__
-from vidcap.cli import captioning, experiments, features, finding, inspection, plot, scoring
+from vidcap.cli import captioning, experiments, features, finding, inspection, plot, rendering, scoring
 from vidcap.errors import UsageError, VidcapError
 
 
@@ -72,7 +72,7 @@ for _command in (
     experiments.train,
     scoring.evaluate,
     captioning.label,
-    captioning.render,
+    rendering.render,
     finding.search,
     finding.serve,
     scoring.demo,

@@ -149,22 +149,3 @@ def label(**arguments: Any) -> None:
     report = vidcap.label(**arguments, workdir=options.workdir().root)
     say(f"{report}: {report.file}")
     exit_if_failed(report.failed)
-
-
-@click.command()
-@click.argument("video", type=Path)
-@click.option("-o", "--output", type=Path, required=True, metavar="FILE", help="An .mp4, .mov, .mkv or .webm file.")
-@click.option("--burn", is_flag=True, help="Draw the descriptions into the picture, in place of a subtitle track.")
-@click.option("--segments", default="shots", show_default=True, metavar="shots|SECONDS")
-@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
-@options.loading
-@options.beam
-def render(
-    video: Path, output: Path, burn: bool, segments: str, overwrite: bool, beam: int | None, **loading: Any
-) -> None:
-    """Write a copy of a video with its descriptions as subtitles."""
-    from vidcap.pipeline.commands.render import check_paths, render
-
-    check_paths(video, output, overwrite, burn)
-    cues = render(vidcap.load(**loading, workdir=options.workdir().root), video, output, burn, segments, beam)
-    say(f"Wrote {output} with {count(cues, 'cue')}")
