@@ -1,6 +1,6 @@
-"""Cuts, search and the server, on the MSR-VTT subset. All but `cuts` use the latest run in $VIDCAP_WORKDIR.
+"""Cuts, search and the server. All but `cuts` use the MSR-VTT subset, and the latest run in $VIDCAP_WORKDIR.
 
-cuts     how many joins between test clips are found in a ten-minute video made of them
+cuts     vidcap's shot finding and PySceneDetect's (pip install scenedetect), on the films that cuts.json lists
 recall   text-to-video recall, with every reference caption as a query
 query    a warm query's time over 100,000 generated segments
 load     200 uploads from 8 clients, with bad ones among them
@@ -14,21 +14,19 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 import psutil
-from PIL import Image
+from scipy.optimize import linear_sum_assignment
 from subset import Subset, parse
 
 import vidcap
-from vidcap.configs.recipe import Sampling
 from vidcap.data.index import Row
+from vidcap.extractors.shots import LEAST_CHANGE
 from vidcap.media.identity import digest_of
-from vidcap.media.pyav.write import write_video
-from vidcap.media.video import sample_video
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
 from vidcap.pipeline.captioning.segments import Segmenter
@@ -40,31 +38,31 @@ from vidcap.workspace.workdir import Workdir
 
 
 def cuts(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
-    joins, film = [0.0], folder / "film.mp4"
+    import scenedetect
 
-    def frames():
-        for clip in subset.clips("test"):
-            own = [frame.rgb for frame in sample_video(clip, Sampling()).frames]
-            yield from (np.asarray(Image.fromarray(rgb).resize((320, 240))) for rgb in own)
-            if joins[-1] + len(own) / 3 >= 600:
-                return
-            joins.append(joins[-1] + len(own) / 3)
+    def ours(film: Path) -> list[float]:
+        segmenter = Segmenter(Clip("film", film, digest_of(film)), (), (), "shots", Workdir(folder))
+        return [
+            first.time for first, *_ in segmenter.segments if first.change > LEAST_CHANGE
+        ]  # not a long shot's parts
 
-    write_video(film, frames(), 3)
-    segmenter = Segmenter(Clip("film", film, digest_of(film)), (), (), "shots", Workdir(folder))
-    found = {"features": [segment[0].time for segment in segmenter.segments]}
-    if options.captions:
-        rows = vidcap.load(find_checkpoint(None, Workdir.at(None)), workdir=folder).caption_all(film, segments="shots")
-        found["features, with equal captions merged"] = [row.start for row in rows.captions]
-    if find_spec("scenedetect"):
-        import scenedetect
+    def theirs(film: Path, kind) -> list[float]:
+        return [start.seconds for start, _ in scenedetect.detect(str(film), kind())[1:]]
 
-        for kind in (scenedetect.ContentDetector, scenedetect.AdaptiveDetector, scenedetect.HistogramDetector):
-            scenes = scenedetect.detect(str(film), kind(min_scene_len=3))
-            found[f"PySceneDetect's {kind.__name__}"] = [start.seconds for start, _ in scenes]
-    for method, starts in found.items():
-        near = np.abs(np.subtract.outer(joins[1:], starts[1:])) <= 0.5
-        print(f"{method}: {near.any(1).sum()} of {len(near)} joins, and {(~near.any(0)).sum()} other cuts")
+    kinds = (scenedetect.AdaptiveDetector, scenedetect.ContentDetector, scenedetect.HistogramDetector)
+    films = json.loads(Path(__file__).with_name("cuts.json").read_text())["films"]
+    methods = {"vidcap": ours} | {kind.__name__: partial(theirs, kind=kind) for kind in kinds}
+    methods["ContentDetector, with vidcap's shortest shot"] = partial(theirs, kind=partial(kinds[1], min_scene_len=1.0))
+    for method, find in methods.items():
+        right = reported = 0
+        for name, truth in films.items():
+            found = find(options.films / name)
+            near = np.abs(np.subtract.outer(truth, found)) <= 0.5
+            matched = near[linear_sum_assignment(near, maximize=True)].sum()  # each cut counts once
+            print(f"  {name}: {matched} of {len(truth)}, and {len(found) - matched} false", flush=True)
+            right, reported = right + matched, reported + len(found)
+        known = sum(map(len, films.values()))
+        print(f"{method}: {right} of {known} cuts, {reported - right} false, F1 {2 * right / (known + reported):.2f}")
 
 
 def recall(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
@@ -124,9 +122,9 @@ def load(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["cuts", "recall", "query", "load"])
-    parser.add_argument("--captions", action="store_true", help="cuts: also caption the shots, with the latest run")
+    parser.add_argument("--films", type=Path, default=Path(), help="cuts: the folder that holds them")
     parser.add_argument("--split", default="test", help="recall: `validate` tries several joint shares")
     parser.add_argument("--queries", type=int, default=20, help="recall: the most for each clip")
-    options, subset = parse(parser)
+    options, subset = parse(parser, needed="cuts" not in sys.argv)
     with tempfile.TemporaryDirectory() as scratch:
         globals()[options.what](subset, options, Path(scratch))

@@ -1,10 +1,11 @@
 """Spoken description, from scripts.
 
-films   overlap with dialogue, and Whisper's word error rate, on real films; FILM.vtt beside one has its subtitles
-script  how much of a person's script is spoken, in a generated film whose dialogue is these subtitles, read aloud
-speed   a generated ten-minute film, against the voice, the speech detector and the sound's encoding alone
-memory  the peak for generated films of 10 and 100 minutes
-sync    sound against picture in a generated hour with `--pause`
+overlaps  how much narration lies over dialogue, in real films; FILM.vtt beside one has its subtitles
+words     Whisper's word error rate for the narration in their final mix
+script    how much of a person's script is spoken, in a generated film whose dialogue is these subtitles, read aloud
+speed     a generated ten-minute film, against the voice, the speech detector and the sound's encoding alone
+memory    the peak for generated films of 10 and 100 minutes
+sync      sound against picture in a generated hour with `--pause`
 """
 
 import argparse
@@ -100,31 +101,48 @@ def word_errors(said: str, heard: str) -> np.ndarray:
     return np.array([row[-1], len(truth)])
 
 
-def films(options: argparse.Namespace, folder: Path) -> None:
-    """A generated cue is offered every 4 seconds. Dialogue is also found by wav2vec 2.0, in the original track."""
+def narrated(options: argparse.Namespace, folder: Path):
+    """Each film's cues as placed, without `--pause` and with it. A generated cue is offered every 4 seconds."""
+    for film, pause in itertools.product(options.files, (False, True)):
+        cues = regular(read_source(film).timeline.length, 4, random.Random(film.name).sample(SENTENCES, 100))
+        script = write_script(folder / "script.vtt", cues)
+        placed = vidcap.render(film, folder / "out.mkv", speak=True, script=script, pause=pause, overwrite=True).cues
+        print(f"{film.name}{' --pause' * pause}: {len(placed)} of {len(cues)} cues", flush=True)
+        if placed and (not pause or read_source(folder / "out.mkv").timeline.length > cues[-1][1] + 1):  # or as before
+            yield film, pause, placed
+
+
+def overlaps(options: argparse.Namespace, folder: Path) -> None:
+    """Speech is within 0.1 s of a letter that wav2vec 2.0 reads in the original track."""
+    from transformers import pipeline
+
+    wav2vec = pipeline("automatic-speech-recognition", "facebook/wav2vec2-base-960h", device="cpu")
+    for film, pause, placed in narrated(options, folder):
+        read = wav2vec(sound(folder / "out.mkv", 1).copy(), return_timestamps="char", chunk_length_s=20)
+        letters = (each["timestamp"] for each in read["chunks"] if each["text"].strip())
+        ticks = {tick for start, end in letters for tick in range(round(100 * start) - 10, round(100 * end) + 10)}
+        judges = {"wav2vec": [(tick / 100, (tick + 1) / 100) for tick in ticks]}
+        if film.with_suffix(".vtt").exists() and not pause:
+            judges["subtitles"] = read_script(film.with_suffix(".vtt"), math.inf)
+        seconds = sum(cue.end - cue.start for cue in placed)
+        for judge, spans in judges.items():
+            print(f"  by {judge}, {overlap(placed, spans):.2f} s of {seconds:.1f} s overlap speech", flush=True)
+        print(f"  wav2vec read: {read['text']}")
+
+
+def words(options: argparse.Namespace, folder: Path) -> None:
     from transformers import pipeline
 
     whisper = pipeline("automatic-speech-recognition", "openai/whisper-base", device="cpu")
-    wav2vec = pipeline("automatic-speech-recognition", "facebook/wav2vec2-base-960h", device="cpu")
     english, total = {"language": "en", "num_beams": 1, "max_new_tokens": 200}, np.zeros(2)
-    for film, pause in itertools.product(options.files, (False, True)):
-        cues = regular(read_source(film).timeline.length, 4, random.Random(film.name).sample(SENTENCES, 100))
-        output, subtitles = folder / "out.mkv", film.with_suffix(".vtt")
-        script = write_script(folder / "script.vtt", cues)
-        placed = vidcap.render(film, output, speak=True, script=script, pause=pause, overwrite=True).cues
-        seconds, mix = sum(cue.end - cue.start for cue in placed), sound(output)
-        words = wav2vec(sound(output, 1).copy(), return_timestamps="word", chunk_length_s=20)["chunks"]
-        line = f"{film.name}{' --pause' * pause}: {len(placed)} of {len(cues)} cues, {seconds:.1f} s; "
-        line += f"{overlap(placed, [word['timestamp'] for word in words]):.2f} s over wav2vec's {len(words)} words"
-        if subtitles.exists() and not pause:
-            line += f", {overlap(placed, read_script(subtitles, math.inf)):.2f} s over subtitles"
-        errors = np.zeros(2, int)
+    for _, _, placed in narrated(options, folder):
+        mix, errors = sound(folder / "out.mkv"), np.zeros(2, int)
         for first in range(0, len(placed), 5):  # Whisper takes as long for one cue as for 30 seconds
             some = placed[first : first + 5]
             parts = [mix[int(max(0, cue.start - 0.1) * RATE) : int((cue.end + 0.2) * RATE)] for cue in some]
             heard = whisper(np.concatenate(parts), generate_kwargs=english)["text"]
             errors += word_errors(" ".join(cue.caption for cue in some), heard)
-        print(f"{line}; {errors[0]} errors in {errors[1]} words", flush=True)
+        print(f"  {errors[0]} errors in {errors[1]} words", flush=True)
         total += errors
     print(f"Word error rate: {total[0] / total[1]:.1%} of {total[1]:.0f} words")
 
@@ -202,8 +220,8 @@ def sync(options: argparse.Namespace, folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["films", "script", "speed", "memory", "sync"])
-    parser.add_argument("files", nargs="*", type=Path, help="films: the films; script: subtitles, then descriptions")
+    parser.add_argument("what", choices=["overlaps", "words", "script", "speed", "memory", "sync"])
+    parser.add_argument("files", nargs="*", type=Path, help="the films; or for script, subtitles and descriptions")
     parser.add_argument("--minutes", type=float, help="speed, memory, sync: a shorter trial")
     parser.add_argument("--rounds", type=int, default=2, help="speed")
     options = parser.parse_args()

@@ -15,6 +15,7 @@ _CONTEXT = 64  # samples of the frame before
 # Speech is a run of frames above the second that somewhere passes the first. Silero's own 0.35 for the second loses the
 # ends of words under music.
 _SURE, _LIKELY = 0.5, 0.15
+_CLEAR, _LAG = 0.8, 0.5  # speech that is less clear than this on average is noticed up to so many seconds late
 _SHORTEST = 3  # frames; a shorter run is a click or a note
 _SILENCE = -70.0  # LUFS
 
@@ -32,15 +33,22 @@ class Activity:
 
     def speech(self) -> list[tuple[float, float]]:
         edges = np.flatnonzero(np.diff(self.probability > _LIKELY, prepend=False, append=False)).reshape(-1, 2)
-        runs = ((first, last) for first, last in edges.tolist() if last - first >= _SHORTEST)
-        return [(first * _STEP, last * _STEP) for first, last in runs if self.probability[first:last].max() > _SURE]
+        spans: list[tuple[float, float]] = []
+        for first, last in edges.tolist():
+            run = self.probability[first:last]
+            if len(run) >= _SHORTEST and run.max() > _SURE:
+                start = max(0.0, first * _STEP - (_LAG if run.mean() < _CLEAR else 0))
+                while spans and start <= spans[-1][1]:
+                    start = min(start, spans.pop()[0])
+                spans.append((start, last * _STEP))
+        return spans
 
     def loudness(self, start: float, end: float) -> float:
         return loudness(self.power[int(start / _STEP) : int(end / _STEP) + 1])
 
     def dialogue_loudness(self) -> float | None:
         """None if less than a second of it is sure."""
-        spoken = self.power[self.probability > 0.8]
+        spoken = self.power[self.probability > _CLEAR]
         return loudness(spoken) if len(spoken) * _STEP >= 1 else None
 
     def quietest(self, start: float, end: float) -> float:
