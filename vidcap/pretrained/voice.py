@@ -4,6 +4,8 @@ import json
 import logging
 import re
 import textwrap
+import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,8 +39,18 @@ class Voice:
         except Exception as error:  # ONNX Runtime's own kinds have no common base
             raise VidcapError(f"{model}: this is not a Piper voice ({brief(error)}). {_REMEDY}") from error
         self._steady = SynthesisConfig(noise_w_scale=0)  # so a cue's length, and its place, are the same every time
+        self._name, self._english = name, settings.espeak_voice.startswith("en")
         self.sample_rate: int = settings.sample_rate
         self.key = key_of(file_digest(model), file_digest(config))
+
+    def check_script(self, texts: Iterable[str]) -> None:
+        """An English voice would spell out other alphabets, or say "Chinese letter" for each."""
+        latin = [unicodedata.name(char, "").startswith("LATIN") for text in texts for char in text if char.isalpha()]
+        if self._english and 2 * sum(latin) < len(latin):
+            raise VidcapError(
+                f"{self._name} is an English voice, and these descriptions are in another alphabet. "
+                f"Choose a `--voice` for their language from huggingface.co/{_REPOSITORY}."
+            )
 
     def speak(self, text: str) -> np.ndarray:
         """Mono samples from -1 to 1. There are none for text such as "...". Threads may call this at once."""

@@ -26,6 +26,7 @@ class Rendered:
     path: Path
     cues: list[Caption]  # as they stand in the new file
     dropped: list[Caption] = field(default_factory=list)  # those that no pause had room for
+    holds: list[tuple[float, float]] = field(default_factory=list)  # when in the original, and for how many seconds
 
     def __str__(self) -> str:
         dropped = f", and dropped {len(self.dropped):,}" if self.dropped else ""
@@ -94,7 +95,8 @@ def write_described(film: Film, rows: list[Caption], output: Path, narrator: "Na
         log.warning("The dialogue left no room. `--pause` drops nothing, and a higher `--rate` drops less.")
     if unsaid := len(rows) - len(cues) - len(dropped):
         log.info("Left out %s with nothing new to say.", count(unsaid, "cue"))
-    return Rendered(output, cues, dropped)
+    holds, rate = narrated.soundtrack.holds if narrated else (), film.source.rate
+    return Rendered(output, cues, dropped, [(float(frame / rate), float(frames / rate)) for frame, frames in holds])
 
 
 def _check_paths(video: Path, output: Path, overwrite: bool) -> None:

@@ -1,7 +1,7 @@
 """From timed descriptions to a described sound track: speak them, listen to the film, place them and mix."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from vidcap.configs.narration import Narration
+from vidcap.console import progress
 from vidcap.errors import VidcapError
 from vidcap.extractors import speech
 from vidcap.media import ffmpeg, mixing
@@ -24,6 +25,7 @@ from vidcap.text.sentences import BLANK
 from vidcap.text.wording import wordings
 from vidcap.workspace.workdir import Workdir
 
+_STAGES = {"Listening": (0.0, 0.1), "Speaking": (0.1, 0.7), "Mixing": (0.7, 1.0)}  # their rough shares of the work
 _USUAL, _SOFTEST, _LOUDEST = -23.0, -36.0, -14.0  # LUFS, of the voice; the first is EBU R 128's level
 
 
@@ -35,15 +37,18 @@ class Narrated:
 
 
 class Narrator:
-    def __init__(self, narration: Narration, workdir: Workdir) -> None:
-        """Loads the voice, so that a missing one is known before any work."""
+    def __init__(
+        self, narration: Narration, workdir: Workdir, report: Callable[[float], None] = lambda _: None
+    ) -> None:
+        """Loads the voice, so that a missing one is known before any work. `report` hears what share of it is done."""
         if not (find_spec("piper") and find_spec("silero_vad")):
             raise VidcapError("Spoken description needs the `speech` extra. In a clone, run `pip install '.[speech]'`.")
-        self._narration = narration
+        self._narration, self._report = narration, report
         self._recordings = Recordings(Voice(narration.voice), workdir.speech)
 
     def narrate(self, film: Film, rows: Sequence[Caption]) -> Narrated:
-        activity = _listen(film)
+        self._recordings.voice.check_script(row.caption for row in rows if row.caption != BLANK)
+        activity = self._listen(film)
         rows, cues = self._cues(rows)
         quietest = activity.quietest if self._narration.pause else None
         schedule = place(cues, activity.speech(), film.seconds, quietest)
@@ -66,7 +71,8 @@ class Narrator:
             spoken.append(replace(rows[each.number], caption=each.take.text, **times))  # type: ignore[arg-type]
 
         def mix(programme: Blocks) -> Iterator[np.ndarray]:
-            return mixing.with_voice(mixing.ducked(programme, ducks), inserts)
+            blocks = mixing.with_voice(mixing.ducked(programme, ducks), inserts)
+            return self._watched("Mixing", blocks, RATE, film.seconds + shift)
 
         return Narrated(Soundtrack(holds, mix), spoken, [rows[number] for number in schedule.dropped])
 
@@ -74,7 +80,7 @@ class Narrator:
         """The rows that have anything to say, and a cue for each."""
         rows = [row for row in rows if row.caption != BLANK]
         texts = [[row.caption] if row.corrected else wordings(row.caption) for row in rows]
-        lengths = self._recordings.lengths(text for each in texts for text in each)
+        lengths = self._recordings.lengths((text for each in texts for text in each), partial(self._done, "Speaking"))
         kept, cues = [], []
         for row, each in zip(rows, texts, strict=True):
             if takes := tuple(Take(text, lengths[text] / self._narration.rate) for text in each if lengths[text]):
@@ -87,9 +93,22 @@ class Narrator:
         own = speech.loudness(speech.power_of(retimed(samples, rate, speech.SAMPLE_RATE)))
         return retimed(samples, rate, RATE, placed.tempo * self._narration.rate) * 10 ** ((level - own) / 20)
 
+    def _listen(self, film: Film) -> speech.Activity:
+        blocks = ffmpeg.read_sound(film.source.path, film.tracks[0], speech.SAMPLE_RATE, 1) if film.tracks else ()
+        return speech.listen(
+            each[:, 0] for each in self._watched("Listening", blocks, speech.SAMPLE_RATE, film.seconds)
+        )
 
-def _listen(film: Film) -> speech.Activity:
-    if not film.tracks:
-        return speech.listen([])
-    blocks = ffmpeg.read_sound(film.source.path, film.tracks[0], speech.SAMPLE_RATE, 1)
-    return speech.listen(block[:, 0] for block in blocks)
+    def _watched(self, stage: str, blocks: Blocks, rate: int, seconds: float) -> Iterator[np.ndarray]:
+        done, shown, total = 0, 0, math.ceil(seconds)
+        with progress(stage, total, "s") as advance:
+            for block in blocks:
+                yield block
+                done += len(block)
+                if (reached := min(done // rate, total)) > shown:
+                    advance(reached - shown)
+                    self._done(stage, (shown := reached) / total)
+
+    def _done(self, stage: str, share: float) -> None:
+        start, end = _STAGES[stage]
+        self._report(start + share * (end - start))

@@ -1,6 +1,6 @@
 """What a voice has said, on disk by voice and text, so that only new words are spoken again."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,8 +24,8 @@ class Recordings:
     voice: Voice
     folder: Path
 
-    def lengths(self, texts: Iterable[str]) -> dict[str, float]:
-        """In seconds."""
+    def lengths(self, texts: Iterable[str], report: Callable[[float], None]) -> dict[str, float]:
+        """In seconds. `report` hears what share of them is done."""
         distinct, lengths = list(dict.fromkeys(texts)), {}
         pool = ThreadPoolExecutor(usable_cores())
         try:
@@ -33,6 +33,7 @@ class Recordings:
                 for text, count in zip(distinct, pool.map(lambda text: len(self.samples(text)), distinct), strict=True):
                     lengths[text] = count / self.voice.sample_rate
                     advance(1)
+                    report(len(lengths) / len(distinct))
         finally:
             pool.shutdown(cancel_futures=True)
         return lengths
