@@ -76,7 +76,7 @@ def generated(path: Path, seconds: float, dialogue, picture: str = "r=1", channe
     for start in beeps:
         samples[round(start * RATE) :][:1600] = 0.5 * np.sin(2 * np.pi * 7000 * np.arange(1600) / RATE)
     inputs = ["-f", "lavfi", "-i", f"color=s=32x32:d={seconds}:{picture}", "-f", "f32le", "-ar", RATE, "-i", "-"]
-    encoder = ["aac", "-ar", 48000] if path.suffix == ".mp4" else ["flac"]
+    encoder = ["aac", "-aac_coder", "fast", "-ar", 48000] if path.suffix == ".mp4" else ["flac"]
     ffmpeg(*inputs, "-preset", "ultrafast", "-ac", channels, "-c:a", *encoder, path, input=samples.tobytes())
     return path
 
@@ -174,7 +174,7 @@ def speed(options: argparse.Namespace, folder: Path) -> None:
         with ThreadPoolExecutor(usable_cores()) as pool:
             list(pool.map(Voice(DEFAULT_VOICE).speak, (text for *_, text in cues)))
         listen(np.split(samples := sound(film), range(2**16, len(samples), 2**16)))
-        ffmpeg("-i", film, "-vn", "-c:a", "aac", folder / "alone.m4a")
+        ffmpeg("-i", film, *"-vn -c:a aac -aac_coder fast -b:a 160k".split(), folder / "alone.m4a")
 
     def timed(work) -> np.ndarray:
         before = np.array([time.perf_counter(), sum(psutil.Process().cpu_times()[:4])])

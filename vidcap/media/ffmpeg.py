@@ -153,8 +153,10 @@ def write_sound(blocks: Blocks, channels: int, encoder: str, muxer: str, sound: 
     raw = ffmpeg.input("pipe:", f="f32le", ar=RATE, ac=channels)
     if sound.described:
         raw = raw.filter("alimiter", limit=_CEILING, level=0)
-    command = raw.output(f"file:{sound.path.absolute()}", f=muxer, acodec=encoder, **_tags(0, sound, muxer))
-    if error := _run(command, blocks):
+    options = {"f": muxer, "c:a": encoder, "b:a": f"{80 * channels}k"} | _tags(0, sound, muxer)
+    if encoder == "aac":
+        options["aac_coder"] = "fast"  # FFmpeg's advice above 64 kbit/s a channel
+    if error := _run(raw.output(f"file:{sound.path.absolute()}", **options), blocks):
         raise VideoError(f"ffmpeg could not write its sound ({error}).")
 
 

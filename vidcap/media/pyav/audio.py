@@ -1,5 +1,6 @@
 """What a film's sound tracks are, and a change of tempo for a short piece of sound."""
 
+import gc
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -47,6 +48,13 @@ def _first_frame(container: av.container.InputContainer, stream: av.AudioStream)
 
 def retimed(samples: np.ndarray, rate: int, new_rate: int, tempo: float = 1) -> np.ndarray:
     """Mono float samples at another rate, and `tempo` times as fast at the same pitch."""
+    try:
+        return _filtered(samples, rate, new_rate, tempo)
+    finally:
+        gc.collect(1)  # PyAV's graph is a cycle that holds megabytes, and little else here sets off a collection
+
+
+def _filtered(samples: np.ndarray, rate: int, new_rate: int, tempo: float) -> np.ndarray:
     graph = av.filter.Graph()
     graph.link_nodes(
         graph.add_abuffer(format="flt", layout="mono", sample_rate=rate, time_base=Fraction(1, rate)),
