@@ -101,7 +101,7 @@ class Narrator:
 
     def _watched(self, stage: str, blocks: Blocks, rate: int, seconds: float) -> Iterator[np.ndarray]:
         done, shown, total = 0, 0, math.ceil(seconds)
-        with progress(stage, total, "s") as advance:
+        with progress(stage, total, "seconds") as advance:
             for block in blocks:
                 yield block
                 done += len(block)
