@@ -28,6 +28,11 @@ class Caption:
         return {name: value for name, value in vars(self).items() if value is not None and name != "corrected"}
 
 
+def author(rows: Iterable[Caption], model: str) -> str:
+    """The model, unless all of these words are a person's."""
+    return "" if all(row.corrected for row in rows) else model
+
+
 def json_line(value: Any) -> str:
     """Readable in any script, yet one line to every reader, and valid UTF-8 whatever a file was named."""
     text = json.dumps(value, ensure_ascii=False)
