@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vidcap.pretrained.onnx_session import open_session
+from vidcap.pretrained.onnx_session import session_of
 
 SAMPLE_RATE, FRAME = 16_000, 512  # the detector's
 _STEP = FRAME / SAMPLE_RATE  # seconds
@@ -64,7 +64,7 @@ def listen(blocks: Iterable[np.ndarray]) -> Activity:
     """`blocks` are mono at SAMPLE_RATE, and all but the last hold whole frames."""
     # The package is not imported: that would load torch, and limit it to one thread.
     model = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
-    session = open_session(Path(str(model)))
+    session = session_of(Path(str(model)).read_bytes())
     hidden = cell = np.zeros((1, 1, 128), np.float32)
     context = np.zeros(_CONTEXT, np.float32)
     probabilities, powers = [context[:0]], [context[:0]]

@@ -14,7 +14,7 @@ import numpy as np
 from vidcap.configs.narration import DEFAULT_VOICE
 from vidcap.errors import VidcapError, brief
 from vidcap.files import file_digest, key_of
-from vidcap.pretrained.onnx_session import open_session
+from vidcap.pretrained.onnx_session import session_of
 
 log = logging.getLogger(__name__)
 _REPOSITORY = "rhasspy/piper-voices"
@@ -35,7 +35,7 @@ class Voice:
             )
         try:
             settings = PiperConfig.from_dict(json.loads(config.read_bytes()))
-            self._piper = PiperVoice(session=open_session(model), config=settings)
+            self._piper = PiperVoice(session=session_of(model.read_bytes(), keep_memory=False), config=settings)
         except Exception as error:  # ONNX Runtime's own kinds have no common base
             raise VidcapError(f"{model}: this is not a Piper voice ({brief(error)}). {_REMEDY}") from error
         self._steady = SynthesisConfig(noise_w_scale=0)  # so a cue's length, and its place, are the same every time

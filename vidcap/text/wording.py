@@ -14,7 +14,7 @@ _PREAMBLE = re.compile(
     r"|in (?:the|this) (?:video|image|clip|scene|frame), ",
     re.IGNORECASE,
 )
-_VERB = re.compile(r"\b(?:is|are) \w+ \w|\b(?:stand|sit|walk|run|hold|look)(?:s|t?ing|ning)\b")
+_VERB = re.compile(r"\b(?:is|are) \w+ \w|ing (?:an?|the) \w|\b(?:stand|sit|walk|run|hold|look)(?:s|t?ing|ning)\b")
 # "And" and commas also join adjectives, as in "a long, black and white dog", so what follows them must open a phrase.
 _PHRASE = re.compile(
     r"(?:,| and|, and) (?=(?:an?|the|he|she|they|\w+ing) )"
