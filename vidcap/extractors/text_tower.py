@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vidcap.errors import brief
-from vidcap.extractors.exported import session_of
+from vidcap.pretrained.onnx_session import session_of
 from vidcap.pretrained.word_table import WordTable
 
 if TYPE_CHECKING:
