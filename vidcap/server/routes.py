@@ -20,6 +20,7 @@ from vidcap.pipeline.commands.thumbnails import still
 from vidcap.server.guard import ADDITIONS, UPLOADS
 from vidcap.server.jobs import Stopped
 from vidcap.server.library import Unknown
+from vidcap.server.narration import narrating
 from vidcap.server.rating import Rater
 from vidcap.server.schemas import (
     Ballot,
@@ -58,7 +59,7 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="vidcap", version=__version__, docs_url=None, redoc_url=None)
     for kind in _STATUSES:
         app.add_exception_handler(kind, _explain)
-    for routes in (_describing, _browsing, _feedback):
+    for routes in (_describing, _browsing, _feedback, narrating):
         app.include_router(routes(service))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app

@@ -32,6 +32,7 @@ CACHES = (
     Cache("index", "file", rf"{_DIGEST}\.safetensors", "model"),
     Cache("stills", "file", rf"{_DIGEST}\.zip", "video"),
     Cache("speech", "recording", rf"{_KEY}\.npz", None),
+    Cache("described", "file", rf"{_DIGEST}\.(mp4|json)", "video"),
     Cache("scores", "evaluation", rf"{_KEY}\.json", None),
     Cache("complements", "data set", rf"{_KEY}\.json", None),
 )

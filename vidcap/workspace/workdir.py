@@ -63,6 +63,10 @@ class Workdir:
         return self.root / "speech"
 
     @property
+    def described(self) -> Path:
+        return self.root / "described"
+
+    @property
     def uploads(self) -> Path:
         return self.root / "uploads"
 

@@ -4,16 +4,20 @@ import { clock, make, stillAddress } from "./parts.js";
 
 const STEP = 1 / 3;
 
-/** Fills `stage`, and returns `jump`, which goes to a time, and `time`. `onTime` hears of every change of time. */
-export function play(stage, { video, id, seconds }, start, onTime = () => {}) {
+/**
+ * Fills `stage`, and returns `jump`, which goes to a time, and `time`. `onTime` hears of every change of time.
+ * A `copy` plays in place of the video, and all times are still the original's.
+ */
+export function play(stage, { video, id, seconds }, start, onTime = () => {}, copy = {}) {
+  const { src = `api/videos/${video}/file`, toOriginal = Number, fromOriginal = Number } = copy;
   const element = make("video", {
-    src: `api/videos/${video}/file`,
+    src,
     poster: stillAddress(video, start || null),
     controls: true,
     playsInline: true,
     ariaLabel: id,
   });
-  let jump = (time) => (element.currentTime = time);
+  let jump = (time) => (element.currentTime = fromOriginal(time));
   let now = start;
   const report = (time) => onTime((now = time));
   const useFrames = () => {
@@ -22,7 +26,7 @@ export function play(stage, { video, id, seconds }, start, onTime = () => {}) {
   element.onerror = useFrames;
   // A browser that can decode only the sound reports no error.
   element.onloadedmetadata = () => (element.videoWidth ? jump(now) : useFrames());
-  element.ontimeupdate = () => element.isConnected && report(element.currentTime);
+  element.ontimeupdate = () => element.isConnected && report(toOriginal(element.currentTime));
   stage.className = "stage";
   stage.replaceChildren(element);
   return {

@@ -2,6 +2,7 @@
 
 import { caughtUp, follow, isBeingDescribed, onJob } from "./jobs.js";
 import { Lines } from "./lines.js";
+import { offerNarration } from "./narration.js";
 import { action, ask, byId, complain, make, post } from "./parts.js";
 import { play } from "./player.js";
 
@@ -15,6 +16,7 @@ export async function showVideo(parameters, signal) {
   const { id, video, long, cut, uploaded, described } = watched.details;
   const [whole, cues] = [new Lines(byId("whole"), watched), new Lines(byId("lines"), watched)];
   const failed = (error) => error.name === "AbortError" || complain(error.message);
+  const showNarration = offerNarration(watched, replay, signal);
   let [asked, shown] = [0, 0]; // answers may come out of order
 
   async function refresh() {
@@ -37,7 +39,14 @@ export async function showVideo(parameters, signal) {
     byId("describe").hidden = busy || details.described || (long && !details.cut);
     byId("by-shots").hidden = busy || details.cut;
     byId("downloads").hidden = !details.described;
+    showNarration();
     announce(watched.player.time());
+  }
+  function replay(copy) {
+    const stage = byId("watch-player");
+    const autoplay = stage.querySelector("video")?.paused === false;
+    watched.player = play(stage, watched.details, watched.player.time(), announce, copy);
+    stage.querySelector("video").autoplay = autoplay;
   }
   function announce(time) {
     const { details } = watched;
