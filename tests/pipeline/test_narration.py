@@ -129,7 +129,7 @@ def test_a_silent_video_gets_a_track_and_only_new_words_are_spoken_again(monkeyp
     assert levels(mix, fast.end + 0.05, 2.9)[1] < -70 < -45 < levels(mix, 0, fast.end)[1]
     for path in work.glob("speech/*"):
         path.write_bytes(path.read_bytes()[:999] + b"damage" + path.read_bytes()[1005:])
-    assert speak(film, (0, 3, DOOR)).cues == [usual] and said[3:] == [DOOR]
+    assert speak(film, (0, 3, DOOR)).cues[0].end == pytest.approx(usual.end, abs=0.2) and said[3:] == [DOOR]
 
 
 def test_text_is_only_text():

@@ -38,7 +38,7 @@ class Voice:
             self._piper = PiperVoice(session=session_of(model.read_bytes(), keep_memory=False), config=settings)
         except Exception as error:  # ONNX Runtime's own kinds have no common base
             raise VidcapError(f"{model}: this is not a Piper voice ({brief(error)}). {_REMEDY}") from error
-        self._steady = SynthesisConfig(noise_w_scale=0)  # so a cue's length, and its place, are the same every time
+        self._steady = SynthesisConfig(noise_w_scale=0)  # or a cue's length, and so its place, would vary by chance
         self._name, self._english = name, settings.espeak_voice.startswith("en")
         self.sample_rate: int = settings.sample_rate
         self.key = key_of(file_digest(model), file_digest(config))

@@ -10,12 +10,12 @@ from vidcap.configs.segments import parse_segments
 from vidcap.errors import UsageError, VidcapError, count
 from vidcap.files import PathLike, replacing
 from vidcap.media.render import Film, open_film
+from vidcap.pipeline.commands.caption import Model, load
 from vidcap.text.formats import FORMATS, Caption
 from vidcap.text.subtitles import clock
 from vidcap.workspace.workdir import Workdir
 
 if TYPE_CHECKING:
-    from vidcap.pipeline.commands.caption import Model
     from vidcap.pipeline.narration.narrator import Narrator
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def render(
     burn: bool = False,
     segments: str | float = "shots",
     overwrite: bool = False,
-    model: "Model | PathLike | None" = None,
+    model: Model | PathLike | None = None,
     beam: int | None = None,
     workdir: PathLike | None = None,
     **loading: Any,
@@ -74,8 +74,6 @@ def render(
 
         narrator = Narrator(narration, folder)
     if rows is None:
-        from vidcap.pipeline.commands.caption import Model, load
-
         loaded = model if isinstance(model, Model) else load(model, **loading, workdir=folder.root)
         result = loaded.caption_all(video, beam=beam, segments=segments)
         if result.failed:
