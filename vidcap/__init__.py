@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from vidcap.pipeline.commands.features import features
     from vidcap.pipeline.commands.index import index
     from vidcap.pipeline.commands.label import label
+    from vidcap.pipeline.commands.render import render
     from vidcap.pipeline.commands.search import search
     from vidcap.pipeline.commands.train import train
 
@@ -31,6 +32,7 @@ __all__ = [
     "index",
     "label",
     "load",
+    "render",
     "search",
     "train",
 ]

@@ -59,6 +59,14 @@ class Workdir:
         return self.root / "stills"
 
     @property
+    def speech(self) -> Path:
+        return self.root / "speech"
+
+    @property
+    def described(self) -> Path:
+        return self.root / "described"
+
+    @property
     def uploads(self) -> Path:
         return self.root / "uploads"
 
