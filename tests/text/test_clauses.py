@@ -40,6 +40,10 @@ def test_a_clause_never_dangles_and_stopping_at_its_end_changes_nothing(words, f
         assert first_clause(f"{text} over a hill.", True) == clause
 
 
+def test_a_writer_is_not_stopped_before_its_verb():
+    assert not has_whole_clause("A man in a hat and a woman in")
+
+
 def test_a_servers_answer_loses_its_preamble_and_its_repeats():
     assert without_preamble("In this video, a man is skiing. He falls.") == "A man is skiing. He falls."
     assert without_preamble("The image depicts a calm lake.") == "There is a calm lake."

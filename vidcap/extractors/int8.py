@@ -1,16 +1,17 @@
 """Run a torch model's linear layers in 8 bits on the CPU, with no export.
 
-This suits a model that generates, as its cache and its loop stay with transformers.
+It takes seconds less than an export would, so there is nothing to keep on disk.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import torch
 from torch import Tensor, nn
 
-from vidcap.extractors.exported import session_of
-from vidcap.extractors.quantise import GROUP, quantised_product
+from vidcap.extractors.llama import Int8Llama, is_plain_llama
+from vidcap.extractors.quantise import quantised_from_text
 from vidcap.media.cores import usable_cores
+from vidcap.pretrained.onnx_session import session_of
 
 
 class _Int8Linear(nn.Module):
@@ -18,7 +19,8 @@ class _Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self._session = session_of(quantised_product(linear.weight.detach().numpy().T), keep_memory=False)
+        model = quantised_from_text("y = MatMul (x, w)", {"w": linear.weight.detach().numpy().T}, ["x"], ["y"])
+        self._session = session_of(model, keep_memory=False)
         self.bias = linear.bias
         self.weight = linear.weight.new_zeros(()).expand_as(linear.weight)  # models ask for its type and shape
 
@@ -30,11 +32,13 @@ class _Int8Linear(nn.Module):
 
 def to_int8(model: nn.Module) -> None:
     """In place. Subclasses of Linear are left alone, as their owners may read their weights."""
-    layers = {
-        name: layer
-        for name, layer in model.named_modules()
-        if type(layer) is nn.Linear and layer.in_features % GROUP == 0
+    llamas = {name: part for name, part in model.named_modules() if is_plain_llama(part)}
+    inside = tuple(f"{name}." for name in llamas)
+    linears = {
+        name: part for name, part in model.named_modules() if type(part) is nn.Linear and not name.startswith(inside)
     }
     with ThreadPoolExecutor(usable_cores()) as threads:
-        for name, rounded in zip(layers, threads.map(_Int8Linear, layers.values()), strict=True):
-            model.set_submodule(name, rounded)
+        made: dict[str, Future[nn.Module]] = {name: threads.submit(Int8Llama, part) for name, part in llamas.items()}
+        made |= {name: threads.submit(_Int8Linear, part) for name, part in linears.items()}
+    for name, future in made.items():
+        model.set_submodule(name, future.result())

@@ -5,18 +5,20 @@ activations then round the others away. Here each token has its own scale, and g
 Hadamard rotation, which spreads such outliers and is undone in the weights (QuaRot: Ashkboos et al., 2024).
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
 
-GROUP = 32
+_GROUP = 32
 _WEIGHT_LEVELS = 63  # not 127: AVX2 adds pairs of products in 16 bits, which would overflow
-_ROTATION = np.array([[(-1) ** (i & j).bit_count() for j in range(GROUP)] for i in range(GROUP)]) / GROUP**0.5
+_ROTATION = np.array([[(-1) ** (i & j).bit_count() for j in range(_GROUP)] for i in range(_GROUP)]) / _GROUP**0.5
 _MICROSOFT = make_opsetid("com.microsoft", 1)
 _CONSTANTS = {
     "q.rotation": _ROTATION.astype(np.float32),
-    "q.groups": np.array([-1, GROUP]),
+    "q.groups": np.array([-1, _GROUP]),
     "q.last": np.array([-1]),
     "q.tiny": np.array(1e-20, np.float32),
     "q.step": np.array(1 / 127, np.float32),
@@ -26,37 +28,44 @@ _CONSTANTS = {
 
 def quantised(exported: bytes) -> bytes:
     model = onnx.load_from_string(exported)
-    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
-    nodes, added, prepared = [], dict(_CONSTANTS), set()
-    for node in model.graph.node:
-        weight = tensors.get(node.input[1]) if node.op_type == "MatMul" else None
-        if weight is None or len(weight.dims) != 2 or weight.dims[0] % GROUP:
-            nodes.append(node)
-            continue
-        x, w, y = node.input[0], weight.name, node.output[0]
-        added[f"{w}.q"], added[f"{w}.scale"] = _rounded(numpy_helper.to_array(weight))
-        if x not in prepared:  # queries, keys and values share an input
-            prepared.add(x)
-            nodes += _to_bytes(x)
-        nodes += _product(x, w, y)
-    if not prepared:
+    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    nodes, tensors = _rewritten(model.graph.node, arrays, _ROTATION)
+    if len(nodes) == len(model.graph.node):
         raise ValueError("it has no transformer layers to quantise")
-    used = {name for node in nodes for name in node.input}
-    kept = [tensor for name, tensor in tensors.items() if name in used]
-    kept += [numpy_helper.from_array(array, name) for name, array in added.items()]
-    graph = make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept)
+    graph = make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, tensors)
     opsets = [*model.opset_import, _MICROSOFT]
     return make_model(graph, opset_imports=opsets, ir_version=model.ir_version).SerializeToString()
 
 
-def quantised_product(weight: np.ndarray) -> bytes:
-    """A model of `x @ weight` alone. It is rounded in single precision, as that is done each time a model loads."""
-    rounded, scale = _rounded(weight, _CONSTANTS["q.rotation"])
-    arrays = _CONSTANTS | {"w.q": rounded, "w.scale": scale}
-    x, y = ([make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, None])] for name in "xy")
-    tensors = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
-    graph = make_graph([*_to_bytes("x"), *_product("x", "w", "y")], "product", x, y, tensors)
-    return make_model(graph, opset_imports=[make_opsetid("", 20), _MICROSOFT], ir_version=9).SerializeToString()
+def quantised_from_text(text: str, arrays: dict[str, np.ndarray], inputs: list[str], outputs: list[str]) -> bytes:
+    """From nodes in ONNX's own syntax. Weights are rounded in single precision, as that is done at every loading."""
+    nodes, tensors = _rewritten(
+        onnx.parser.parse_graph(f"g () => () {{{text}}}").node, arrays, _CONSTANTS["q.rotation"]
+    )
+    ends = ([make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in own] for own in (inputs, outputs))
+    graph = make_graph(nodes, "graph", next(ends), next(ends))
+    model = make_model(graph, opset_imports=[make_opsetid("", 20), _MICROSOFT], ir_version=9)
+    model.graph.initializer.extend(tensors)  # last, as each step above copies what it is given
+    return model.SerializeToString()
+
+
+def _rewritten(
+    nodes: Iterable[onnx.NodeProto], arrays: dict[str, np.ndarray], rotation: np.ndarray
+) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+    rewritten, arrays, prepared = [], arrays | _CONSTANTS, set()
+    for node in nodes:
+        weight = arrays.get(node.input[1]) if node.op_type == "MatMul" else None
+        if weight is None or weight.ndim != 2 or len(weight) % _GROUP:
+            rewritten.append(node)
+            continue
+        x, w, y = *node.input, node.output[0]
+        arrays[f"{w}.q"], arrays[f"{w}.scale"] = _rounded(weight, rotation)
+        if x not in prepared:  # queries, keys and values share an input
+            prepared.add(x)
+            rewritten += _to_bytes(x)
+        rewritten += _product(x, w, y)
+    used = {name for node in rewritten for name in node.input}
+    return rewritten, [numpy_helper.from_array(array, name) for name, array in arrays.items() if name in used]
 
 
 def _product(x: str, w: str, y: str) -> list[onnx.NodeProto]:
@@ -67,9 +76,9 @@ def _product(x: str, w: str, y: str) -> list[onnx.NodeProto]:
     ]
 
 
-def _rounded(weight: np.ndarray, rotation: np.ndarray = _ROTATION) -> tuple[np.ndarray, np.ndarray]:
+def _rounded(weight: np.ndarray, rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(in, out) floats -> rotated integers, and a scale for each output."""
-    rotated = (weight.T.reshape(-1, GROUP) @ rotation).reshape(weight.T.shape)  # (out, in), as torch stores it
+    rotated = (weight.T.reshape(-1, _GROUP) @ rotation).reshape(weight.T.shape)  # (out, in), as torch stores it
     scale = np.maximum(rotated.max(1), -rotated.min(1)) / _WEIGHT_LEVELS + 1e-20
     rotated /= scale[:, None]
     return np.rint(rotated, out=rotated).astype(np.int8).T, scale.astype(np.float32)

@@ -63,7 +63,8 @@ def without_last_phrase(clause: str) -> tuple[str, str]:
 
 def has_whole_clause(text: str) -> bool:
     """Whether a writer has gone on to a second clause. The last word may not be whole yet."""
-    return bool(_breaks(_plain(text).rpartition(" ")[0] + " ", _NEXT_CLAUSE))
+    text = _plain(text).rpartition(" ")[0] + " "
+    return bool(_verb(text) and _breaks(text, _NEXT_CLAUSE))  # before the verb, "and a" may join two subjects
 
 
 def _plain(text: str) -> str:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from vidcap.pretrained.vlm import Vlm
 
 log = logging.getLogger(__name__)
-_MOST_LANES = 16  # Python's lock lets no more than this be of use
+_MOST_LANES = 16  # each takes memory, and Python's lock limits what they gain
 
 
 class LocalDescriber(VlmDescriber):
@@ -77,9 +77,9 @@ class LocalDescriber(VlmDescriber):
             return None
         from vidcap.extractors.matcher import Matcher
 
-        device, lanes = self._vlm.model.device, self._lanes(self._vlm)
+        device = self._vlm.model.device
         try:
-            return Matcher(MATCHING_MODEL, device, lanes)
+            return Matcher(MATCHING_MODEL, device)
         except VidcapError as error:
             log.warning("Captions will be less exact. %s", error)
             self._matches = False
