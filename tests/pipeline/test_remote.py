@@ -21,6 +21,7 @@ from tests.support.chat_server import completion, refusal
 from tests.support.server import serving
 from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.media.pyav.write import write_video
+from vidcap.text.sentences import BLANK
 
 KEY = "sk-generated-for-this-test"
 
@@ -215,3 +216,11 @@ def test_a_mistake_gets_one_message(flags, cli, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
         assert "no server answers" in cli("caption", video, "--server", address, "--model", "m", status=1).stderr
+
+
+def test_a_black_clip_costs_no_request_and_label_wants_the_servers_name_for_a_model(chat_server, cli):
+    for name, colour in {"black": (0, 0, 0), "red": (200, 0, 0)}.items():
+        write_video(Path(f"plain/{name}.mp4"), [np.full((32, 32, 3), colour, np.uint8)] * 3, 3)
+    black, red = vidcap.load("m", server=chat_server.url).caption_all("plain").captions
+    assert black.caption == BLANK and [request["caption"] for request in chat_server.requests] == [red.caption]
+    assert "needs `--model NAME`" in cli("label", "plain", "--server", chat_server.url, status=2).stderr

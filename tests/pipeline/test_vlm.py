@@ -101,6 +101,7 @@ def test_batches_caching_and_steering(babbler, videos, monkeypatch):
     asked = {"prompt": "What is it?"}
     steerings = asked, asked | {"frames": 2}, {"style": "detailed"}
     assert len({said[0], *(vidcap.load(babbler, **each).caption(videos[0]) for each in steerings)}) == 4
+    assert vidcap.load(babbler).caption(videos[0], beam=2).endswith(".")
     monkeypatch.setattr(Vlm, "__init__", None)
     assert vidcap.load(babbler).caption(videos[0]) == said[0]
 

@@ -84,7 +84,10 @@ def test_narration_is_in_order_near_its_span_and_never_over_speech(drawn, gaps, 
         ("A person is cutting a pepper on a board.", ["=", "A person is cutting a pepper."]),
         ("A man with a long, white beard is holding a black and white dog.", ["="]),
         ("A man and a woman are dancing.", ["="]),
-        ("The video shows a dog running on a beach.", ["A dog running on a beach."]),
+        (
+            "The video shows a dog running on a beach.",
+            ["There is a dog running on a beach.", "There is a dog running."],
+        ),
         (
             "A woman is walking her dog in a park, holding a red umbrella while the rain falls on the path.",
             ["A woman is walking her dog in a park, holding a red umbrella.", "A woman is walking her dog."],

@@ -2,6 +2,7 @@
 
 import re
 
+from vidcap.text.clauses import without_preamble
 from vidcap.text.sentences import dangles, sentence_ends
 from vidcap.text.stopwords import keywords
 from vidcap.text.tokens import words
@@ -9,11 +10,6 @@ from vidcap.text.tokens import words
 _USUAL, _FEWEST = 15, 4  # words; people write 11 to 15
 _LEAST_NEW = 0.25  # of a caption's key words
 _DIRECTIONS = frozenset("up down out off over under no not".split())  # stop words that change what happened
-_PREAMBLE = re.compile(
-    r"(?:the|this) (?:video|image|clip|scene|frame) (?:shows|depicts|features|captures) "
-    r"|in (?:the|this) (?:video|image|clip|scene|frame), ",
-    re.IGNORECASE,
-)
 _VERB = re.compile(r"\b(?:is|are) \w+ \w|ing (?:an?|the) \w|\b(?:stand|sit|walk|run|hold|look)(?:s|t?ing|ning)\b")
 # "And" and commas also join adjectives, as in "a long, black and white dog", so what follows them must open a phrase.
 _PHRASE = re.compile(
@@ -24,8 +20,7 @@ _PHRASE = re.compile(
 
 def wordings(caption: str) -> list[str]:
     """One or two ways to say a caption, the fuller first. It is shortened only by leaving out its end."""
-    if found := _PREAMBLE.match(caption):
-        caption = caption[found.end() :][:1].upper() + caption[found.end() + 1 :]
+    caption = without_preamble(caption)
     phrases = (caption[: found.start()] for found in _PHRASE.finditer(caption))
     cuts = [f"{text}." for text in phrases if _VERB.search(text) and not dangles(text) and text[-1] not in ".!?"]
     cuts += [caption[:end] for end in sentence_ends(caption)]

@@ -81,6 +81,8 @@ class LocalDescriber(VlmDescriber):
         try:
             return Matcher(MATCHING_MODEL, device)
         except VidcapError as error:
+            if weight_files(MATCHING_MODEL):  # damaged, and the cache's key may count it already
+                raise
             log.warning("Captions will be less exact. %s", error)
             self._matches = False
             return None

@@ -13,6 +13,7 @@ from vidcap.files import PathLike
 from vidcap.media.images import read_image
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
+from vidcap.pipeline.plugins import Plugins, using
 from vidcap.pipeline.searching import ranking
 from vidcap.pipeline.searching.captions import JOINT_SHARE, CaptionIndex, Match, Scores, Texts
 from vidcap.pipeline.searching.keywords import KeywordIndex, terms, terms_in
@@ -188,6 +189,7 @@ def search(
     top: int = 10,
     model: PathLike | None = None,
     server: str | None = None,
+    plugin: Plugins = (),
     device: str = "auto",
     workdir: PathLike | None = None,
 ) -> list[Hit]:
@@ -202,7 +204,9 @@ def search(
     if not (videos := Catalogue(folder).library()):
         raise VidcapError(f"{folder.root} knows no videos. Run `vidcap index VIDEOS` first.")
     if model or server or any(video.described for video in videos):
-        searcher = Searcher(Descriptions(choose(model, folder, device, server=server).describer, folder), device)
+        with using(plugin):
+            describer = choose(model, folder, device, server=server).describer
+        searcher = Searcher(Descriptions(describer, folder), device)
     else:
         searcher = Searcher(folder, device)
     searcher.refresh(videos, by_sight=image is not None)
