@@ -5,7 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.server.browsing import assert_accessible, button, needs_chromium, tab
+from tests.server.site import new_video
 from tests.support import needs_ffmpeg
+from vidcap.files import bytes_digest
 
 pytestmark = needs_ffmpeg
 
@@ -26,6 +28,18 @@ def test_a_copy_is_made_on_request_and_is_out_of_date_after_a_correction(site):
     assert site.client.get(address, params={"pause": True}).status_code == 404
     correct(site, video, "A zebra runs.", start=0, end=4)
     assert site.client.get(address).status_code == 404
+
+
+def test_removing_an_upload_removes_its_narrated_copy(site):
+    content = new_video("sent.mp4", 4).read_bytes()
+    site.client.post("api/captions?keep=true", files={"file": ("sent.mp4", content)}).raise_for_status()
+    video = bytes_digest(content)
+    site.client.get(f"api/videos/{video}?segments=4&keep=true").raise_for_status()
+    site.wait_for(video, job=site.client.post(f"api/videos/{video}/narration").json()["job"], state="done")
+    copies = f"**/described/*/{video}.*"
+    assert any(site.work.glob(copies))
+    site.client.delete(f"api/videos/{video}").raise_for_status()
+    assert not any(site.work.glob(copies))
 
 
 @needs_chromium

@@ -19,6 +19,7 @@ from vidcap.workspace.workdir import Workdir
 
 class Uploads:
     def __init__(self, workdir: Workdir) -> None:
+        self._described = workdir.described
         self._folder, self._catalogue = workdir.uploads, Catalogue(workdir)
         self._lock, self._in_use = threading.Lock(), Counter[Path]()  # several clients may send one video at once
 
@@ -53,7 +54,7 @@ class Uploads:
     def remove(self, clip: Clip) -> None:
         if not (paths := self._listed(clip.digest)):
             raise UsageError(f"{clip.path}: this is your own file and not an upload, so vidcap does not delete it.")
-        for path in paths:
+        for path in [*paths, *self._described.glob(f"*/{clip.digest}.*")]:  # a narrated copy holds the video too
             with writing(path):
                 _delete(path)
         self._catalogue.forget(paths)
