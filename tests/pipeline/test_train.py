@@ -27,7 +27,7 @@ def _without_curves(monkeypatch):
     skip_curves(monkeypatch)
 
 
-@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("preset", [name for name in preset_names() if name != "vlm"])
 def test_every_preset_trains_an_epoch_and_captions(preset, tmp_path):
     # At its own sizes, but for the 200 million parameters of the authors' MTLE.
     settings = {"train.min_epoch_steps": 0, "data.max_words": 6} | ({"hidden": 64} if preset == "mtle-paper" else {})
@@ -120,7 +120,7 @@ def test_train_extracts_what_its_config_names_from_the_videos_given(cli, tiny_we
     Path("mine.toml").write_text(f'base = "best"\n[features]\nbackbone = "{tiny_weights}"\nfps = 1')
     vidcap.extract("others", backbone=str(tiny_weights), fps=1)
     result = cli("train", "videos", "--config", "mine.toml", *TINY_FLAGS, status=1)  # for bad.mp4
-    assert "Only 2 captioned clips: too few" in result.stderr and "`vidcap caption videos --model " in result.stderr
+    assert "Only 2 captioned clips: too few" in result.stderr and "`vidcap train videos --config vlm`" in result.stderr
     run = Run(work / "runs/mine")
     assert [example.id for example in run.examples()] == ["a", "b"] and run.record().recipe.sampling.fps == 1
     vidcap.extract("others", backbone=str(tiny_weights), fps=2)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 @click.command()
 @click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
 @click.option("--config", metavar="PRESET|FILE|RUN", help="See `vidcap presets`. A run is repeated.  [default: sibnet]")
-@click.option("--from", "start_from", metavar="RUN|FILE", help="Fine-tune this model, with its settings as default.")
+@click.option("--from", "start_from", metavar="RUN|FILE|HUB_ID", help="Fine-tune this model, or tune this SmolVLM.")
 @click.option("--name", metavar="RUN", help="[default: the config's name]")
 @click.option("--seed", type=int, metavar="N", help="Short for --set train.seed=N.")
 @options.training

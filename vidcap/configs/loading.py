@@ -53,7 +53,7 @@ def preset_names() -> list[str]:
 
 def default_preset(settings: Mapping[str, Any], own: Own) -> str:
     """A plug-in's model is its own preset, so that its runs are named after it."""
-    return settings["model"] if settings.get("model") in own else DEFAULT_PRESET
+    return settings["model"] if settings.get("model") in (*own, "vlm") else DEFAULT_PRESET
 
 
 def reserved_names() -> set[str]:
@@ -195,7 +195,9 @@ def _settings(content: Mapping[str, Any], where: str, own: Own) -> dict[str, Any
 
 
 def _other_models(config: Config, own: Own) -> set[str]:
-    return {*MODEL_NAMES, *own} - {config.model, own[config.model].extends if config.model in own else None}
+    """Or rather their sections. A VLM has a decoder of its own."""
+    sections = {*MODEL_NAMES, *own, *["decoder"] * (config.model == "vlm")}
+    return sections - {config.model, own[config.model].extends if config.model in own else None}
 
 
 def _check_together(config: Config, settings: Mapping[str, Any], where: str, own: Own) -> None:
@@ -204,6 +206,8 @@ def _check_together(config: Config, settings: Mapping[str, Any], where: str, own
             raise UsageError(f"{where}: {key} has no effect when the model is {config.model}.")
     if config.decoder.kind == "transformer" and config.decoder.hidden % config.decoder.heads:
         raise UsageError("decoder.hidden must be a multiple of decoder.heads.")
+    if config.model == "vlm" and config.ensemble > 1:
+        raise UsageError("The model vlm cannot be an ensemble.")
     if config.search.jury and not config.search.samples:
         raise UsageError("search.jury chooses among samples, so search.samples cannot be 0.")
     if config.data.folds == 1 or config.data.fold >= max(config.data.folds, 1):

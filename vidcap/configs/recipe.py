@@ -51,6 +51,7 @@ class Recipe:
     precision: Precision
     reuse: float = 0.0  # a frame within this many levels (of 255) of the last one computed takes that one's features
     embedding_head: bool = False  # through CLIP's projection or a lone tower's pooling, which older recipes skip
+    revision: str | None = None  # of a VLM whose vision tokens these are, so that it is tuned in the same one
     aliases: tuple[str, ...] = field(default=(), compare=False)  # other digests of the same weights
 
     @classmethod

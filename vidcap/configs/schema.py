@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-MODEL_NAMES = ("sibnet", "mtle")  # ours; each has a section of that name
+MODEL_NAMES = ("sibnet", "mtle", "vlm")  # ours; each has a section of that name
 
 Count = Annotated[int, Meta(ge=0, le=2**31)]
 Size = Annotated[int, Meta(ge=1, le=100_000)]
@@ -50,6 +50,12 @@ class MtleConfig:
     complement: Literal["farthest", "random", "same", "none"] = "farthest"  # none: one decoder
     agreement_weight: Amount = 1.0
     sentence_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class VlmConfig:
+    rank: Annotated[int, Meta(ge=1, le=1024)] = 8  # of the adapter
+    prompt: str = "Describe this image in one short sentence."
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,7 @@ class SearchConfig:
     temperature: Annotated[float, Meta(ge=0.01, le=10)] = 0.7  # of those samples
     jury: Annotated[int, Meta(ge=0, le=1000)] = 0  # judge the samples by this many similar training clips' captions
     views: Size = 8  # a clip longer than any in training is read as up to this many interleaved clips
+    match: Amount = 0.0  # on SigLIP features, add this times a sentence's cosine with the frames to its score
 
 
 @dataclass(frozen=True)
@@ -115,6 +122,7 @@ class Config:
     train: TrainConfig = TrainConfig()
     search: SearchConfig = SearchConfig()
     plugin: dict[str, Any] = field(default_factory=dict, hash=False)  # its own settings, which users call <model>.*
+    vlm: VlmConfig = VlmConfig()
 
     @property
     def complement(self) -> str:

@@ -53,7 +53,8 @@ class Batches:
         grow: bool = False,
     ) -> "Batches":
         """Without a `vocabulary`, one is made of these captions. With `grow`, their words are added to it."""
-        sentences = [[words(text) for text in example.captions] for example in examples]
+        split = vocabulary.split if vocabulary else words
+        sentences = [[split(text) for text in example.captions] for example in examples]
         if vocabulary is None or grow:
             own = Vocabulary.build([text for clip in sentences for text in clip], config.data.min_word_count)
             vocabulary = vocabulary.grown(own) if vocabulary else own

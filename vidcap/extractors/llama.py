@@ -78,13 +78,17 @@ class Int8Llama(nn.Module):
     def get_input_embeddings(self) -> nn.Module:
         return self.embed_tokens
 
-    def forward(self, inputs_embeds: Tensor, past_key_values: Any = None, cache: Any = None, **_: Any) -> Any:
-        """transformers has had both names for the cache."""
+    def forward(self, inputs_embeds: Tensor, past_key_values: Any = None, cache: Any = None, **options: Any) -> Any:
+        """transformers has had both names for the cache. A packed sequence brings its own positions and mask."""
         cache, config = past_key_values if cache is None else cache, self.config
         (rows, length, _), start = inputs_embeds.shape, cache.get_seq_length()
-        cos, sin = self.rotary_emb(inputs_embeds, torch.arange(start, start + length)[None])
+        if (packed := options.get("attention_mask")) is not None and packed.dim() == 4:
+            positions, mask = options["position_ids"], packed[0, 0]
+        else:
+            positions = torch.arange(start, start + length)[None]
+            mask = torch.full((length, start + length), -torch.inf).triu(start + 1)
+        cos, sin = self.rotary_emb(inputs_embeds, positions)
         sin[..., : config.head_dim // 2] *= -1
-        mask = torch.full((length, start + length), -torch.inf).triu(start + 1)
         mask = mask.repeat(config.num_attention_heads // config.num_key_value_heads, 1)
         nothing = torch.zeros(rows, config.num_key_value_heads, 0, config.head_dim)
         past = [part if start else nothing for layer in cache.layers for part in (layer.keys, layer.values)]

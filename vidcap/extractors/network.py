@@ -14,6 +14,7 @@ class Network(nn.Module):
 
     mean: Tensor
     std: Tensor
+    revision: str | None = None  # if it is a VLM's vision tower
 
     def __init__(
         self, name: str, body: nn.Module, preprocessing: Preprocessing, digests: tuple[str, ...], embedding_head: bool
@@ -44,8 +45,11 @@ def load_network(name: str, weights: Path | None = None, like: Recipe | None = N
     It is built just as it was for the recipe `like`, so that a checkpoint outlives a change in its library or here.
     """
     if "/" in name:  # each library takes seconds to import
+        from vidcap.pretrained.base_model import is_tunable
         from vidcap.pretrained.image_encoder import load_image_model, saved_tensors
 
+        if is_tunable(name, revision := like.revision if like else None):
+            return _vision_tower(name, revision)
         encoder, own = load_image_model(name, like.embedding_head if like else True)
         body: nn.Module = encoder
         saved, head = saved_tensors(name), encoder.head is not None
@@ -56,3 +60,12 @@ def load_network(name: str, weights: Path | None = None, like: Recipe | None = N
         body, own, saved = load_timm_model(name, weights)
     preprocessing = (like and like.preprocessing) or own
     return Network(name, body, preprocessing, weights_digests(body.state_dict(), saved), head)
+
+
+def _vision_tower(name: str, revision: str | None) -> Network:
+    from vidcap.pretrained.vision_tokens import load_vision_tokens
+
+    body, preprocessing, revision = load_vision_tokens(name, revision)
+    network = Network(name, body, preprocessing, weights_digests(body.state_dict(), {}), False)
+    network.revision = revision
+    return network

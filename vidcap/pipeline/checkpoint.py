@@ -16,6 +16,7 @@ from vidcap.errors import VidcapError
 from vidcap.files import dump_record, parse_record, write_bytes
 from vidcap.models.building import build_model
 from vidcap.models.captioner import Captioner
+from vidcap.models.vlm import TunedVlm
 from vidcap.pipeline.checking import checked_plugin
 from vidcap.pipeline.plugins import Plugin, fault, plugin_for
 from vidcap.text.vocabulary import Vocabulary
@@ -41,6 +42,7 @@ class Description:
     labelled_by: tuple[str, ...] = ()  # the models that wrote some of the training captions
     origin: str | None = None  # the digest of the checkpoint that it was fine-tuned from
     plugin: PluginVersion | None = None  # where its model's code is, if not in vidcap
+    matcher: str | None = None  # the SigLIP model that its last features are from, if search.match is to use it
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -48,7 +50,7 @@ class Description:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.words)
+        return subwords_of(self.recipe) if self.config.model == "vlm" else Vocabulary(self.words)
 
     def search(self, beam: int | None = None) -> SearchConfig:
         """The model's own search, or plain beam search of a given width."""
@@ -56,6 +58,11 @@ class Description:
         return own if beam is None else replace(own, beam=beam, samples=0)
 
     def build(self, plugin: Plugin | None = None) -> Captioner:
+        if self.config.model == "vlm":
+            from vidcap.pretrained.language_model import LanguageModel  # slow to import
+
+            language = LanguageModel(self.recipe.backbone, self.recipe.revision, self.config.vlm)
+            return TunedVlm(self.config, self.feature_width, language)
         sizes = self.feature_width, len(self.vocabulary), self.recalled
         if plugin is None:
             return build_model(self.config, *sizes)
@@ -65,6 +72,13 @@ class Description:
             raise VidcapError(
                 f"{plugin.file}: '{plugin.name}' cannot be built: {fault(error, plugin.file)}."
             ) from error
+
+
+def subwords_of(recipe: Recipe) -> Vocabulary:
+    """Those of the VLM whose vision tokens these are."""
+    from vidcap.pretrained.subwords import Subwords  # slow to import
+
+    return Subwords(recipe.backbone, recipe.revision)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Make SmolVLM's vision tower cheaper by merging patches that are alike (ToMe: Bolya et al., 2023)."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -10,20 +10,22 @@ from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutput
 
 Spread = Callable[[Callable[[Tensor], Tensor], Iterable[Tensor]], list[Tensor]]  # a `map`, which may use threads
+# Of the tokens that reach each layer, the share merged away first. Of 1,024 patches, 230 reach the last layers.
+_SHARES = (0.3, *[0.12] * 9)
 
 
 class MergingEncoder(nn.Module):
-    """`shares[n]` of the tokens that reach layer n are first merged into others. In the end, each patch gets the
-    token that it went into, so the language model sees the usual grid. Fewer than `fewest` images are left whole.
+    """In the end, each patch gets the token that it went into, so the language model sees the usual grid.
+
+    Fewer than `fewest` images are left whole.
     """
 
-    def __init__(self, layers: nn.ModuleList, shares: Sequence[float], spread: Spread, fewest: float) -> None:
+    def __init__(self, layers: nn.ModuleList, spread: Spread, fewest: float) -> None:
         super().__init__()
-        self.layers, self._shares, self._spread = layers, dict(enumerate(shares)), spread
-        self._fewest = fewest
+        self.layers, self._spread, self._fewest = layers, spread, fewest
 
     def forward(self, inputs_embeds: Tensor, **_: Any) -> BaseModelOutput:
-        shares = self._shares if len(inputs_embeds) >= self._fewest else {}
+        shares = dict(enumerate(_SHARES)) if len(inputs_embeds) >= self._fewest else {}
         states: Any = torch.stack(self._spread(partial(self._encode, shares), inputs_embeds))
         return BaseModelOutput(last_hidden_state=states)
 

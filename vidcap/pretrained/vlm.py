@@ -22,7 +22,6 @@ from vidcap.text.clauses import has_whole_clause
 from vidcap.text.sentences import sentence_ends
 
 _TEMPERATURE, _TOP_K = 0.7, 20
-_MERGED = (0.3, *[0.12] * 9)  # of 1,024 patches, 230 reach the last layers
 Frames = Sequence[np.ndarray]
 Answer = tuple[str, bool]  # the text, and whether the model ended it itself
 
@@ -51,7 +50,7 @@ class Vlm:
 
     def merge_tokens(self, spread: Spread, fewest_frames: float) -> None:
         tower = self.model.model.vision_model
-        tower.encoder = MergingEncoder(tower.encoder.layers, _MERGED, spread, fewest_frames)
+        tower.encoder = MergingEncoder(tower.encoder.layers, spread, fewest_frames)
 
     def answers(self, views: Sequence[Frames], questions: Sequence[Question]) -> list[list[Answer]]:
         """To each question about each view. The views must be alike in shape, and are read once, as they cost most."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from vidcap.text.tokens import sentence
+from vidcap.text.tokens import sentence, words
 
 PAD, START, END, UNKNOWN = range(4)
 _SPECIAL = ("<pad>", "<start>", "<end>", "<unknown>")
@@ -32,6 +32,9 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self._tokens)
+
+    def split(self, text: str) -> list[str]:
+        return words(text)
 
     def encode(self, words: Sequence[str], max_words: int) -> list[int]:
         """A caption that is cut short gets no END: it would teach the model to stop in mid-sentence."""

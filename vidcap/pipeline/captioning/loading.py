@@ -99,14 +99,14 @@ def _find(model: PathLike | None, server: str | None, workdir: Workdir, vlm_only
     if model is None and latest_run(workdir) is None:
         log.info("%s holds no trained model.", workdir.root)
         return "vlm", DEFAULT_VLM
-    if model and (name := _vlm_named(model)):
+    if model and (name := vlm_named(model)):
         return "vlm", name
     if vlm_only:
         raise UsageError(f"'{model}' is neither a hub id nor a pretrained model's folder.")
     return "checkpoint", str(find_checkpoint(model, workdir).absolute())
 
 
-def _vlm_named(model: PathLike) -> str | None:
+def vlm_named(model: PathLike) -> str | None:
     """A transformers folder, or a hub id. What looks like a mistyped run or checkpoint is not looked for on the hub."""
     name, path = str(model), Path(model)
     if (path / "config.json").is_file():

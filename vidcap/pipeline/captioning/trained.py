@@ -1,6 +1,8 @@
 """Caption with a checkpoint that `vidcap train` wrote."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,14 @@ from vidcap.data.store import Features
 from vidcap.devices import captioner_device, if_out_of_memory
 from vidcap.errors import VidcapError
 from vidcap.extractors.batching import embed_frames
+from vidcap.extractors.lanes import Lanes
 from vidcap.files import key_of
+from vidcap.media.cores import usable_cores
 from vidcap.media.images import fit
 from vidcap.media.reuse import mark_fresh
 from vidcap.media.sampling import thin
+from vidcap.models.captioner import Captioner
+from vidcap.models.vlm import TunedVlm
 from vidcap.pipeline.captioning.arrays import Frames
 from vidcap.pipeline.captioning.describer import FORMAT, Describer, Said, beam_width
 from vidcap.pipeline.captioning.footage import Footage
@@ -38,6 +44,8 @@ class TrainedDescriber(Describer):
         self._no_memory = f"{path}: out of memory. Use a smaller `--beam`, or `--device cpu`."
         with if_out_of_memory(self._no_memory):
             self._model = self.checkpoint.captioner().to(captioner_device(source.device))
+        self._lanes = _quicken(self._model)
+        self._workdir = workdir
         self._latest: tuple[Footage, np.ndarray] | None = None  # so that a segment's features are computed once
         self.joint_space = _JointSpace(self) if self.predictor().has_joint_space else None
 
@@ -60,7 +68,27 @@ class TrainedDescriber(Describer):
 
     def predictor(self, beam: int | None = None) -> Predictor:
         description = self.checkpoint.description
-        return Predictor(self._model, description, description.search(beam_width(beam)), self._reranker)
+        search, tower = description.search(beam_width(beam)), self._read_text if description.matcher else None
+        return Predictor(self._model, description, search, self._reranker, tower)
+
+    def _read_text(self, texts: Sequence[str]) -> np.ndarray:
+        return self._text_tower(texts)
+
+    @cached_property
+    def _text_tower(self) -> Callable[[Sequence[str]], np.ndarray]:
+        from vidcap.pipeline.features.text_tower import load_text_tower
+
+        return load_text_tower(str(self.checkpoint.description.matcher), self._workdir)
+
+    def _captions(self, clips: Iterator[np.ndarray], beam: int | None) -> Iterator[str]:
+        predictor = self.predictor(beam)
+        if self._lanes == 1:
+            yield from predictor.captions(clips)
+            return
+        _ = predictor.text_tower and predictor.search.samples and self._text_tower  # before threads race to load it
+        lanes = Lanes(self._lanes)
+        while some := list(islice(clips, 4 * self._lanes)):
+            yield from lanes.map(lambda clip: next(predictor.captions([clip])), some)
 
     def describe(
         self, examples: list[Example], beam: int | None, failed: dict[Path, str]
@@ -75,7 +103,7 @@ class TrainedDescriber(Describer):
             return features.vectors
 
         with if_out_of_memory(self._no_memory), progress("Captioning", len(examples), "clips") as advance:
-            for example, sentence in zip(examples, self.predictor(beam).captions(map(vectors, examples)), strict=True):
+            for example, sentence in zip(examples, self._captions(map(vectors, examples), beam), strict=True):
                 yield example, Said(sentence, seconds[example])
                 advance(1)
 
@@ -115,6 +143,17 @@ class TrainedDescriber(Describer):
                 parts.append(Features(vectors, footage.times[chosen], ""))
             self._latest = footage, fuse(parts).vectors
         return self._latest[1]
+
+
+def _quicken(model: Captioner) -> int:
+    """On the CPU, a tuned VLM runs in 8 bits, with a clip to each core. Returns how many clips may run at once."""
+    if not isinstance(model, TunedVlm) or model.feature_mean.device.type != "cpu":
+        return 1
+    from vidcap.extractors.int8 import to_int8
+
+    model.decoder.language.merge_adapter()
+    to_int8(model)
+    return usable_cores()
 
 
 def _embeddings(provider: FeatureProvider, predictor: Predictor, examples: list[Example]) -> np.ndarray:

@@ -15,6 +15,8 @@ def check(sources: Sequence[str], settings: Mapping[str, Any]) -> Iterator[tuple
     configs = {source: load_config(source, settings, own_settings()) for source in sources or named_models()}
     if not configs:
         raise UsageError("Name a model or a preset, or pass `--plugin FILE` to check all of that file's models.")
+    if any(config.model == "vlm" for config in configs.values()):
+        raise UsageError("The checks use random features, which the model vlm cannot read.")
     for source, config in configs.items():
         for title, each in CONTRACT.items():
             yield source, title, (message := breach(each, config, available().get(config.model)))

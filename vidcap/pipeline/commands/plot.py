@@ -76,6 +76,10 @@ def plot_sweep(runs: Sequence[Run], output: Path) -> None:
 def plot_attention(checkpoint: Path, video: Path, output: Path, workdir: Workdir) -> None:
     """In a long clip, each thumbnail stands for a run of frames and shows their mean attention, scaled to sum to 1."""
     describer = TrainedDescriber(checkpoint, workdir)
+    if describer.checkpoint.description.config.model == "vlm":
+        raise VidcapError(
+            f"{checkpoint}: a tuned VLM writes each sentence from one frame, so there is nothing to draw."
+        )
     recipe = describer.checkpoint.description.recipe
     if recipe.preprocessing is None:
         raise VidcapError(f"{checkpoint}: it was trained on imported features, so it cannot read raw video.")

@@ -16,8 +16,9 @@ from vidcap.configs.recipe import Recipe, recipe_differences
 from vidcap.configs.schema import Config
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.devices import captioner_device, if_out_of_memory
-from vidcap.errors import VidcapError, count, some
+from vidcap.errors import UsageError, VidcapError, count, some
 from vidcap.files import PathLike
+from vidcap.pipeline.captioning.loading import vlm_named
 from vidcap.pipeline.checking import checked_plugin
 from vidcap.pipeline.checkpoint import Checkpoint, read_checkpoint
 from vidcap.pipeline.commands.extract import extract
@@ -76,7 +77,8 @@ def train(
 
     `captions` are looked for beside the videos if not given. `config` is a preset, a TOML file or a run to repeat, and
     `settings` such as {"decoder.hidden": 512} go on top of it. `start_from` is a run or a checkpoint to fine-tune,
-    whose settings are then the default. `plugin` names files or modules that define further models.
+    whose settings are then the default, or a pretrained model's hub id or folder for the preset `vlm` to tune.
+    `plugin` names files or modules that define further models.
     """
     folder, videos, files = Workdir.at(workdir), as_paths(paths), as_paths(captions)
     shortcuts = {key: value for key, value in (("train.epochs", epochs), ("train.seed", seed)) if value is not None}
@@ -91,10 +93,12 @@ def train(
         else:
             files = files or (original.caption_files if original and not videos else [])
             task = Task.of(plan.config, gather(files, reading, folder, videos), plan.origin, model)
+        if plan.base not in (None, task.corpus.recipes[0].backbone):
+            raise UsageError(f"The latest features are not those of {plan.base}. Name the videos: `train VIDEOS`.")
         if original:
             original.introduce(task)
-        elif not plan.origin:
-            _warn_if_too_few(task, videos)
+        elif not plan.origin and plan.config.model != "vlm":
+            _warn_if_too_few(task, videos, files)
         return replace(train_run(task, name or plan.name, name is None, ranks, folder), failed=failed)
 
 
@@ -105,6 +109,7 @@ class _Plan:
     features: dict[str, Any]  # the options of `extract` that the preset names
     origin: Checkpoint | None  # to fine-tune
     original: Original | None  # to repeat
+    base: str | None = None  # a pretrained model to tune, if the user named one
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -120,7 +125,8 @@ def _plan(
     workdir: Workdir,
 ) -> _Plan:
     own, original = own_settings(), Original.named(source, workdir) if source else None
-    origin = None if start_from is None else read_checkpoint(find_checkpoint(start_from, workdir))
+    base = vlm_named(start_from) if start_from else None
+    origin = None if start_from is None or base else read_checkpoint(find_checkpoint(start_from, workdir))
     _ = origin and origin.plugin  # a missing one is named before its settings are found to be unknown
     given = checked(settings, "--set", own) | shortcuts
     if original:
@@ -128,11 +134,26 @@ def _plan(
         return _Plan(config, name, {}, origin or original.origin(workdir), original)
     if origin:
         return _Plan(load_config(source or origin.description.config, given, own), "tuned", {}, origin, None)
-    source = source or default_preset(given, own)
+    source = source or ("vlm" if base else default_preset(given, own))
     config = load_config(source, given, own)
     if config.model not in own and (unused := named_models()):
         log.warning("Training %s. To train the plug-in's model, add `--set model=%s`.", config.model, unused[0])
-    return _Plan(config, default_name(source), features_named(source, own), None, None)
+    features = features_named(source, own)
+    return _Plan(
+        config, default_name(source), _with_base(features, base, config) if base else features, None, None, base
+    )
+
+
+def _with_base(features: dict[str, Any], base: str, config: Config) -> dict[str, Any]:
+    from vidcap.pretrained.base_model import is_tunable  # slow to import
+
+    if config.model != "vlm":
+        raise UsageError(f"{base}: a pretrained model is tuned with `--config vlm`. Other models start from a run.")
+    if not is_tunable(base):
+        raise UsageError(f"{base}: vidcap tunes only SmolVLM and Idefics3 models, such as {DEFAULT_VLM}.")
+    named = features.get("backbone", [])
+    # A folder is for working without the hub, so it brings no second download with it.
+    return features | {"backbone": [base, *([] if isinstance(named, str) or Path(base).is_dir() else named[1:])]}
 
 
 def default_name(config: PathLike) -> str:
@@ -165,13 +186,12 @@ def _extract(videos: list[Path], plan: _Plan, device: str, workdir: Workdir) -> 
     return failed
 
 
-def _warn_if_too_few(task: Task, videos: list[Path]) -> None:
+def _warn_if_too_few(task: Task, videos: list[Path], files: list[Path]) -> None:
     has_splits = any(example.split for example in task.corpus.examples)
     if (clips := len(task.examples)) < (_FEWEST_WITH_SPLITS if has_splits else _FEWEST_TO_LEARN):
-        command = shlex.join(
-            ["vidcap", "caption", *(map(str, videos) if videos else ["VIDEOS"]), "--model", DEFAULT_VLM]
-        )
-        remedy = "" if task.corpus.recipes[0].imported else f" A pretrained model needs none: `{command}`"
+        captions = [part for file in files for part in ("--captions", str(file))]
+        command = shlex.join(["vidcap", "train", *map(str, videos or ["VIDEOS"]), *captions, "--config", "vlm"])
+        remedy = "" if task.corpus.recipes[0].imported else f" A pretrained model learns from few: `{command}`"
         few = count(clips, "captioned clip")
         log.warning("Only %s: too few to learn from scratch, so expect poor captions of new videos.%s", few, remedy)
 
@@ -187,6 +207,11 @@ def train_run(task: Task, name: str, may_rename: bool, ranks: Ranks, workdir: Wo
         raise VidcapError(
             f"{some(task.corpus.files)}: no clip is in the training split. Without a split column, a file with val or "
             "test in its name is taken to be that split."
+        )
+    if task.config.model == "vlm" and not task.corpus.recipes[0].revision:
+        raise VidcapError(
+            f"The latest features are {task.corpus.recipes[0]}, and the model vlm reads its own vision tokens. "
+            "Name the videos: `vidcap train VIDEOS --config vlm`."
         )
     if task.origin:
         check_origin(task.origin, task.corpus, task.config)

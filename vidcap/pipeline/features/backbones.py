@@ -66,9 +66,14 @@ def load_backbone(wanted: Recipe, weights: Path | None, device: str, workdir: Wo
         aliases=network.digests,
         preprocessing=network.preprocessing,
         embedding_head=network.embedding_head,
+        revision=network.revision,
         precision=precision,
     )
     recipe = as_stored(recipe, workdir.features)
+    if int8 and recipe.revision:
+        from vidcap.extractors.merged import Merged
+
+        return Backbone(recipe, Merged(network))
     if devices[0].type == "cpu":
         runtime, refusal = (stored, None) if (stored := _stored(recipe, workdir)) else _export(network, recipe, workdir)
         if runtime:

@@ -17,7 +17,7 @@ from vidcap.errors import count
 from vidcap.files import write_bytes
 from vidcap.pipeline.captioning.predictor import Predictor
 from vidcap.pipeline.captioning.rerank import Reranker
-from vidcap.pipeline.checkpoint import Checkpoint, Description, Epoch, read_checkpoint, save_checkpoint
+from vidcap.pipeline.checkpoint import Checkpoint, Description, Epoch, read_checkpoint, save_checkpoint, subwords_of
 from vidcap.pipeline.corpus.gather import Corpus
 from vidcap.pipeline.plugins import Plugin
 from vidcap.pipeline.training.complements import farthest_captions
@@ -66,9 +66,12 @@ def fit(run: Run, task: Task, workdir: Workdir, ranks: Ranks) -> bool:
         return False
 
     training = [example for example in task.examples if example.split == "train"]
-    checking, chooses = _validation_set(task.examples, training)
+    checking, chooses = _validation_set(task.examples, training[: 5 if config.model == "vlm" else 200])
     start, read = last or task.origin, FeatureReader(task.corpus.stores)
-    batches = Batches.of(training, start.description.vocabulary if start else None, read, config, grow=not last)
+    if config.model == "vlm":
+        batches = Batches.of(training, subwords_of(task.corpus.recipes[0]), read, config)
+    else:
+        batches = Batches.of(training, start.description.vocabulary if start else None, read, config, grow=not last)
     if last:
         log.info("Resuming '%s' after epoch %d.", run.name, len(history))
         description = replace(last.description, config=config)
@@ -126,18 +129,18 @@ def _introduce(run: Run, task: Task, description: Description, parameters: dict[
     if task.plugin and task.plugin.text:  # its author will go on editing the original
         write_bytes(run.folder / "plugin.py", task.plugin.text)
     run.describe(record, task.examples)
-    sizes = count(sum(parameters.values()), "parameter"), count(len(description.words), "word")
+    sizes = count(sum(parameters.values()), "parameter"), count(len(description.vocabulary.words), "word")
     log.info("Training '%s' on %s: %s, %s.", run.name, record.versions["device"], *sizes)
 
 
-def _validation_set(examples: list[Example], training: list[Example]) -> tuple[list[Example], bool]:
+def _validation_set(examples: list[Example], stand_ins: list[Example]) -> tuple[list[Example], bool]:
     """The clips to score each epoch, and whether that score may choose the best epoch."""
     held_out = [example for example in examples if example.split == "val"]
     if not held_out:
         log.warning("Too few videos to validate on: scores are on training clips, and the last epoch is kept.")
     elif len(held_out) < _FEWEST_TO_CHOOSE_BY:
         log.warning("With only %s, the last epoch is kept.", count(len(held_out), "validation clip"))
-    return held_out or training[:200], len(held_out) >= _FEWEST_TO_CHOOSE_BY
+    return held_out or stand_ins, len(held_out) >= _FEWEST_TO_CHOOSE_BY
 
 
 def _validate(trainer: Trainer, description: Description, validation: Batches) -> Epoch:

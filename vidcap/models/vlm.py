@@ -1,0 +1,93 @@
+"""A pretrained language model as the decoder. Each sentence is about one frame's vision tokens.
+
+All of a clip's sentences are packed into one sequence, behind its frames' prompts, with a mask that lets each see only
+its own frame and its own words. So a prompt, which is longer than a caption, is read once however many follow it.
+"""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vidcap.configs.schema import Config
+from vidcap.models.captioner import Captioner
+from vidcap.models.decoder import Decoder, Reading, State
+from vidcap.models.tensors import Batch, Memory, masked_mean
+from vidcap.text.vocabulary import PAD, START
+
+if TYPE_CHECKING:
+    from vidcap.pretrained.language_model import LanguageModel
+
+
+class TunedVlm(Captioner):
+    """Its memory holds the language model's own keys and values for the prompt about each frame."""
+
+    decoder: "_PackedDecoder"
+
+    def __init__(self, config: Config, feature_width: int, language: "LanguageModel") -> None:
+        super().__init__(config, feature_width)
+        self.decoder, self.loss_weights = _PackedDecoder(language), {"decoder": 1.0}
+
+    def encode(self, features: Tensor, mask: Tensor) -> Memory:
+        keys, values = (
+            read.new_zeros(*mask.shape, read.shape[1]).index_put((mask,), read)
+            for read in self.decoder.language.read(features[mask])
+        )
+        return Memory(keys, values, mask)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return {"decoder": self.caption_loss(self.encode(batch.features, batch.mask), batch)}
+
+    def embed(self, memory: Memory) -> Tensor:
+        return self.decoder.language.by_layer(masked_mean(memory.values, memory.mask)).mean(3).flatten(1)
+
+
+class _Caches(dict[int, Any]):
+    """One for each clip. The words of sentences that were dropped stay in it, unseen."""
+
+    def select(self, rows: Tensor) -> Self:
+        return self
+
+
+class _PackedDecoder(Decoder):
+    """A sentence's state is its clip, its frame, and where its words so far lie in the clip's cache."""
+
+    def __init__(self, language: "LanguageModel") -> None:
+        super().__init__()
+        self.language = language
+
+    def begin(self, memory: Memory, rows: Tensor) -> tuple[_Caches, State]:
+        """A clip's sentences take its frames in turn. The first, from which a beam grows, takes the middle one."""
+        caches, frames = _Caches(), torch.empty_like(rows)
+        for clip in rows.unique().tolist():
+            count, own = int(memory.mask[clip].sum()), rows == clip
+            caches[clip] = self.language.cache_of(memory.keys[clip, :count], memory.values[clip, :count])
+            frames[own] = (count // 2 + torch.arange(int(own.sum()), device=rows.device)) % count
+        return caches, (rows, frames, rows.new_zeros(len(rows), 0))
+
+    def predict(self, words: Tensor, state: State, context: _Caches) -> tuple[Tensor, State]:
+        clips, frames, slots = state
+        slots, order, logits = F.pad(slots, (0, 1)), [], []
+        for clip in clips.unique().tolist():
+            rows, cached = (clips == clip).nonzero()[:, 0], context[clip].get_seq_length()
+            slots[rows, -1] = cached + torch.arange(len(rows), device=rows.device)
+            visible = self._prompts(frames[rows], cached + len(rows)).scatter(1, slots[rows], True)
+            logits.append(self.language(words[rows], torch.full_like(rows, slots.shape[1] - 1), visible, context[clip]))
+            order.append(rows)
+        return torch.cat(logits)[torch.cat(order).argsort()], (clips, frames, slots)
+
+    def forward(self, memory: Memory, captions: Tensor, owners: Tensor) -> Reading:
+        caches, (_, frames, _) = self.begin(memory, owners)
+        inputs, parts = F.pad(captions[:, :-1], (1, 0), value=START), []
+        for clip, cache in caches.items():
+            rows, places = ((captions != PAD) & (owners == clip)[:, None]).nonzero().T
+            earlier = (rows[:, None] == rows) & (places[:, None] >= places)
+            visible = torch.cat([self._prompts(frames[rows], cache.get_seq_length()), earlier], 1)
+            parts.append((self.language(inputs[rows, places], places, visible, cache), captions[rows, places], rows))
+        logits, targets, rows = map(torch.cat, zip(*parts, strict=True))
+        return Reading(logits, targets, rows, F.one_hot(frames[rows], memory.mask.shape[1]).float())
+
+    def _prompts(self, frames: Tensor, length: int) -> Tensor:
+        """(N, length): true along the prompt about each of N frames."""
+        return torch.arange(length, device=frames.device) // self.language.prompt_length == frames[:, None]
