@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers.modeling_outputs import BaseModelOutputWithPast
 
 from vidcap.extractors.quantise import quantised_from_text
+from vidcap.pretrained.key_value_cache import output_with_cache
 from vidcap.pretrained.onnx_session import session_of
 
 # A name that ends in # is one layer's own. The heads that share keys and values are folded into the queries' rows.
@@ -96,7 +96,7 @@ class Int8Llama(nn.Module):
         states, *kept = map(torch.from_numpy, self._session.run(None, dict(zip(self._inputs, given, strict=True))))
         for layer, keys, values in zip(cache.layers, kept[::2], kept[1::2], strict=True):
             layer.keys, layer.values = (keys, values) if start else layer.update(keys, values)
-        return BaseModelOutputWithPast(last_hidden_state=self.norm(states), past_key_values=cache)
+        return output_with_cache(self.norm(states), cache)
 
 
 def _weights(layer: Any) -> dict[str, np.ndarray]:

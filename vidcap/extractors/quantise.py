@@ -58,7 +58,7 @@ def _rewritten(
         if weight is None or weight.ndim != 2 or len(weight) % _GROUP:
             rewritten.append(node)
             continue
-        x, w, y = *node.input, node.output[0]
+        (x, w), y = node.input, node.output[0]
         arrays[f"{w}.q"], arrays[f"{w}.scale"] = _rounded(weight, rotation)
         if x not in prepared:  # queries, keys and values share an input
             prepared.add(x)

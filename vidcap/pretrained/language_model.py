@@ -11,6 +11,7 @@ from transformers import DynamicCache
 
 from vidcap.configs.schema import VlmConfig
 from vidcap.pretrained.base_model import load_base, load_processor
+from vidcap.pretrained.key_value_cache import cache_keyword
 from vidcap.pretrained.subwords import ordinary_tokens
 
 _ADAPTED = ["q_proj", "v_proj", "o_proj"]
@@ -31,6 +32,7 @@ class LanguageModel(nn.Module):
         with torch.random.fork_rng([]):
             vlm, processor = load_base(name, revision)[0].requires_grad_(False), load_processor(name, revision)
         self.body, self.head = vlm.model.text_model, vlm.lm_head
+        self._cache = cache_keyword(self.body)
         table, prompt = self.body.embed_tokens, _prompt(processor, config.prompt)
         first, last = (prompt == vlm.config.image_token_id).nonzero()[[0, -1], 0].tolist()
         self.register_buffer("before", table(prompt[:first]), persistent=False)
@@ -52,7 +54,7 @@ class LanguageModel(nn.Module):
         images = features[:, : tokens * width].view(-1, tokens, width)
         before, after = (part.expand(len(images), -1, -1) for part in (self.before, self.after))
         cache: Any = DynamicCache(config=self.body.config)
-        self.body(inputs_embeds=torch.cat([before, images, after], 1), past_key_values=cache, use_cache=True)
+        self.body(inputs_embeds=torch.cat([before, images, after], 1), use_cache=True, **{self._cache: cache})
         keys, values = zip(*((layer.keys, layer.values) for layer in cache.layers), strict=True)
         return torch.stack(keys, 1).flatten(1), torch.stack(values, 1).flatten(1)
 
@@ -79,8 +81,8 @@ class LanguageModel(nn.Module):
             inputs_embeds=self.body.embed_tokens(words)[None],
             position_ids=self.prompt_length + places[None],
             attention_mask=mask[None, None],
-            past_key_values=cache,
             use_cache=True,
+            **{self._cache: cache},
         ).last_hidden_state
         return self.head(states[0])
 

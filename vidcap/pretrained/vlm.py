@@ -1,7 +1,6 @@
 """A pretrained vision-language model that answers questions about a few frames."""
 
 import functools
-import inspect
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from vidcap.configs.prompting import Question
 from vidcap.devices import is_out_of_memory
 from vidcap.errors import VidcapError, brief
 from vidcap.pretrained.hub import pretrained, whole_model
+from vidcap.pretrained.key_value_cache import cache_keyword
 from vidcap.pretrained.token_merging import MergingEncoder, Spread
 from vidcap.text.clauses import has_whole_clause
 from vidcap.text.sentences import sentence_ends
@@ -46,7 +46,7 @@ class Vlm:
         self._tokenizer = processor.tokenizer
         self._ends = {*np.atleast_1d(model.generation_config.eos_token_id).tolist(), self._tokenizer.eos_token_id}
         self._tokens_of = functools.cache(self._whole_tokens)
-        self._cache = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+        self._cache = cache_keyword(model)
 
     def merge_tokens(self, spread: Spread, fewest_frames: float) -> None:
         tower = self.model.model.vision_model

@@ -190,7 +190,7 @@ def _warn_if_too_few(task: Task, videos: list[Path], files: list[Path]) -> None:
     has_splits = any(example.split for example in task.corpus.examples)
     if (clips := len(task.examples)) < (_FEWEST_WITH_SPLITS if has_splits else _FEWEST_TO_LEARN):
         captions = [part for file in files for part in ("--captions", str(file))]
-        command = shlex.join(["vidcap", "train", *map(str, videos or ["VIDEOS"]), *captions, "--config", "vlm"])
+        command = shlex.join(["vidcap", "train", *([*map(str, videos)] or ["VIDEOS"]), *captions, "--config", "vlm"])
         remedy = "" if task.corpus.recipes[0].imported else f" A pretrained model learns from few: `{command}`"
         few = count(clips, "captioned clip")
         log.warning("Only %s: too few to learn from scratch, so expect poor captions of new videos.%s", few, remedy)
