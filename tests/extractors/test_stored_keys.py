@@ -37,7 +37,7 @@ def test_a_later_field_changes_a_key_only_when_it_is_set(record):
 
 
 def test_keys_are_the_released_ones():
-    keys = [key_of(each) for each in (Sampling(), RECIPE, SearchConfig(), Prompting())]
+    keys = [key_of(each) for each in (Sampling(), RECIPE, SearchConfig(), Prompting(frames=1))]
     assert keys == ["9fab626c64ac0a43", "099206dce32bb841", "ce514e1eebfe72c2", "b838e471bd2555c1"]
     for recipe in (RECIPE, replace(RECIPE, aliases=("1" * 32,))):
         assert FeatureStore(Path(), recipe).key == "9372119b5806699a"

@@ -41,7 +41,7 @@ def tokenizer(adds_bos=False, **marks):
     words.add_special_tokens(MARKS)
     if adds_bos:
         words.post_processor = processors.TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 1)])
-    ends = {"pad_token": "<pad>", "bos_token": "<bos>", "eos_token": "<eos>"}
+    ends = {"pad_token": "<pad>", "bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>"}
     return hf.PreTrainedTokenizerFast(tokenizer_object=words, **ends, extra_special_tokens=marks)
 
 
