@@ -10,7 +10,6 @@ import torch
 
 import vidcap
 from tests.support import ANIMALS, BACKBONE, TINY, TINY_FLAGS, zoo
-from tests.support.colours import colour_video
 from tests.support.training import SMALL_SIBNET, skip_curves
 from vidcap.configs.loading import load_config
 from vidcap.data.batches import Batches
@@ -66,19 +65,6 @@ def test_reranking_by_similar_clips_finds_the_right_sentence_among_a_blind_model
 
     assert animals_right(run.checkpoint) == animals_right(last(run).path) == 48
     assert animals_right(run.checkpoint, beam=5) <= 12
-
-
-def test_siglips_match_finds_the_right_sentence_among_a_blind_models(_colour_model):
-    colours = ["blue", "green", "red"]
-    for colour in colours:
-        colour_video(Path(f"videos/{colour}.mp4"), (colour, 1)).with_suffix(".txt").write_text(f"it is {colour}")
-    vidcap.extract("videos", backbone=str(_colour_model))
-
-    def said(match):
-        run = vidcap.train(config="sibnet-dl", settings=QUICK | {"value_gain": 0, "word_gain": 4, "match": match})
-        return [row.caption.split()[-1] for row in vidcap.load(run.checkpoint).caption_all("videos").captions]
-
-    assert said(20) == colours != said(0)
 
 
 def test_fine_tuning_keeps_what_was_learned_and_adds_new_words(tmp_path, cli):

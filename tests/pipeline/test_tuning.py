@@ -45,9 +45,8 @@ def test_the_real_model_learns_a_term_and_a_form_that_it_never_says():
         colour_video(Path(f"videos/{colour}.mp4"), (colour, 0.5)).with_suffix(".txt").write_text(f"ZORB-7: {colour}!")
     colour_video(Path("new/a.mp4"), ((200, 20, 40), 0.5))
     colour_video(Path("new/b.mp4"), ((20, 40, 210), 0.5))
-    Path("mine.toml").write_text(f'base = "vlm"\n[features]\nbackbone = "{DEFAULT_VLM}"\nint8 = true\n')
     settings = {"min_epoch_steps": 16, "decoder_rate": 0.01, "schedule": "cosine", "samples": 0, "max_words": 10}
-    run = vidcap.train(paths="videos", config="mine.toml", settings=settings, epochs=1)
+    run = vidcap.train(paths="videos", config="vlm", settings=settings, epochs=1)
     assert [row.caption for row in vidcap.load().caption_all("new").captions] == ["ZORB-7: red!", "ZORB-7: blue!"]
     recipe = read_checkpoint(run.checkpoint).description.recipe
     assert (recipe.backbone, len(recipe.revision)) == (DEFAULT_VLM, 40) and run.checkpoint.stat().st_size < 5e6

@@ -3,15 +3,11 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vidcap.text.mbr import agreement, best_first, word_rarity
+from vidcap.text.mbr import mbr_choice, word_rarity
 
 A, MAN, DOG, RUNS, BARKS, SITS = range(6)
 RARITY = (0, 0.2, 3, 3, 3, 3)
 sentences = st.lists(st.integers(0, 5), min_size=1, max_size=6).map(tuple)
-
-
-def mbr_choice(*arguments):
-    return best_first(agreement(*arguments))[0]
 
 
 def test_rarity_counts_clips():

@@ -108,7 +108,6 @@ class SearchConfig:
     temperature: Annotated[float, Meta(ge=0.01, le=10)] = 0.7  # of those samples
     jury: Annotated[int, Meta(ge=0, le=1000)] = 0  # judge the samples by this many similar training clips' captions
     views: Size = 8  # a clip longer than any in training is read as up to this many interleaved clips
-    match: Amount = 0.0  # on SigLIP features, add this times a sentence's cosine with the frames to its score
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,6 @@ class Description:
     labelled_by: tuple[str, ...] = ()  # the models that wrote some of the training captions
     origin: str | None = None  # the digest of the checkpoint that it was fine-tuned from
     plugin: PluginVersion | None = None  # where its model's code is, if not in vidcap
-    matcher: str | None = None  # the SigLIP model that its last features are from, if search.match is to use it
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:

@@ -49,9 +49,9 @@ class LanguageModel(nn.Module):
         _freeze_as_buffers(self)
 
     def read(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """(F, D) frames that begin with their vision tokens -> the prompt's keys and values about each, flattened."""
+        """(F, D) vision tokens of F frames -> the prompt's keys and values about each, flattened."""
         tokens, width = self.image_shape
-        images = features[:, : tokens * width].view(-1, tokens, width)
+        images = features[:, : tokens * width].view(-1, tokens, width)  # any features fused after them are not read
         before, after = (part.expand(len(images), -1, -1) for part in (self.before, self.after))
         cache: Any = DynamicCache(config=self.body.config)
         self.body(inputs_embeds=torch.cat([before, images, after], 1), use_cache=True, **{self._cache: cache})

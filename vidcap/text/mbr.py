@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 _LONGEST_RUN = 4
 Words = Sequence[int]
-Scores = dict[tuple[int, ...], float]
 
 
 def word_rarity(clips: Sequence[set[int]], vocabulary_size: int) -> tuple[float, ...]:
@@ -15,13 +14,14 @@ def word_rarity(clips: Sequence[set[int]], vocabulary_size: int) -> tuple[float,
     return tuple(round(math.log(len(clips) / max(1, spread[word])), 3) for word in range(vocabulary_size))
 
 
-def best_first(scores: Scores) -> list[tuple[int, ...]]:
-    """A tie goes to the earlier sentence."""
-    return sorted(scores, key=lambda sentence: -round(scores[sentence], 9))
+def mbr_choice(favourite: Words, samples: Sequence[Words], rarity: Sequence[float]) -> Words:
+    """Whichever of these is most like the samples. A tie goes to `favourite`."""
+    scores = agreement(favourite, samples, rarity)
+    return max(scores, key=lambda sentence: round(scores[sentence], 9))
 
 
-def agreement(favourite: Words, samples: Sequence[Words], rarity: Sequence[float]) -> Scores:
-    """How like each of these is to the samples other than itself, from 0 to 1. `favourite` comes first.
+def agreement(favourite: Words, samples: Sequence[Words], rarity: Sequence[float]) -> dict[tuple[int, ...], float]:
+    """How like each of these is to the samples other than itself, from 0 to 1.
 
     As in CIDEr, likeness is the cosine between runs of 1 to 4 words, weighted by rarity. A run's rarity is
     estimated from its words', so that a checkpoint need not carry a table of runs.

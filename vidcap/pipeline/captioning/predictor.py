@@ -1,12 +1,11 @@
 """Run a trained model on clips' features. Validation, `caption`, `evaluate` and the plots all come here."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from vidcap.configs.schema import SearchConfig
@@ -16,14 +15,13 @@ from vidcap.models.generation import beam_search, sample
 from vidcap.models.tensors import Memory
 from vidcap.pipeline.captioning.rerank import Reranker
 from vidcap.pipeline.checkpoint import Description
-from vidcap.text.mbr import Scores, agreement, best_first
+from vidcap.text.mbr import agreement, mbr_choice
 from vidcap.text.stopwords import keywords
 from vidcap.text.tokens import words
 from vidcap.text.vocabulary import END
 
 _CLIPS_AT_ONCE = 32
 _SENTENCES_AT_ONCE = 512
-_MATCHED = 8  # SigLIP reads only this many of the best sentences, as each costs about as much as a frame
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,6 @@ class Encoded:
     frames: Memory
     memory: Memory  # with any retrieved captions too
     looks: torch.Tensor  # (B, D) mean standardised features
-    features: torch.Tensor  # (B, T, D) raw, and zero past a clip's end
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,6 @@ class Predictor:
     description: Description
     search: SearchConfig
     reranker: Reranker | None = None
-    text_tower: Callable[[Sequence[str]], np.ndarray] | None = None  # that of `description.matcher`
 
     @property
     def most_frames(self) -> int:
@@ -93,21 +89,13 @@ class Predictor:
         likeliest = beam_search(*task)
         if not self.search.samples:
             return likeliest
-        said = []
-        for look, features, best, drawn in zip(batch.looks, batch.features, likeliest, sample(*task), strict=True):
-            scores = agreement(best, drawn, self.description.rarity)
-            if self.reranker:
-                scores = self.reranker.scores(look, scores, self.search.jury)
-            said.append(best_first(self._matched(scores, features))[0])
-        return said
-
-    def _matched(self, scores: Scores, features: torch.Tensor) -> Scores:
-        """The leaders gain by their cosine with the clip's mean SigLIP vector, which is its features' last part."""
-        if not self.text_tower or len(leaders := best_first(scores)[:_MATCHED]) == 1:
-            return scores
-        texts = self.text_tower([self.description.vocabulary.decode(each) for each in leaders])
-        clip = F.normalize(F.normalize(features[:, -texts.shape[1] :]).sum(0), dim=0).cpu().numpy()
-        return {each: scores[each] + self.search.match * cos for each, cos in zip(leaders, texts @ clip, strict=True)}
+        clips = zip(batch.looks, likeliest, sample(*task), strict=True)
+        rarity, neighbours = self.description.rarity, self.search.jury
+        if self.reranker:
+            return [
+                self.reranker.choose(look, agreement(best, drawn, rarity), neighbours) for look, best, drawn in clips
+            ]
+        return [mbr_choice(best, drawn, rarity) for _, best, drawn in clips]
 
     def _views(self, frames: int) -> list[np.ndarray]:
         return interleave(frames, self.description.span, self.search.views)
@@ -129,4 +117,4 @@ class Predictor:
         parts = features, *self.model.encode(features, mask)
         features, *rest = (pad_sequence(list(part[mask].split(sizes)), batch_first=True) for part in parts)
         frames = Memory(*rest)
-        return Encoded(frames, self.model.recalled(frames, features), self.model.looks(features, frames.mask), features)
+        return Encoded(frames, self.model.recalled(frames, features), self.model.looks(features, frames.mask))

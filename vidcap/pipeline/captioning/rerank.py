@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from vidcap.data.batches import Batches
 from vidcap.models.captioner import Captioner
 from vidcap.text.cider import Cider
-from vidcap.text.mbr import Scores
+from vidcap.text.mbr import Words
 from vidcap.text.vocabulary import END
 
 _MOST_CLIPS = 20_000
@@ -42,12 +42,12 @@ class Reranker:
     def tensors(self) -> dict[str, Tensor]:
         return {"looks": self.looks, "sizes": self.sizes, "lengths": self.lengths, "words": self.words}
 
-    def scores(self, look: Tensor, agreement: Scores, neighbours: int) -> Scores:
+    def choose(self, look: Tensor, agreement: dict[tuple[int, ...], float], neighbours: int) -> Words:
         """By CIDEr-D against those clips' captions, and a little by each sentence's `agreement` with the others."""
         likeness, clips = (self._looks @ F.normalize(look.cpu(), dim=0)).topk(min(neighbours, len(self.looks)))
         scores = self._cider.against(clips.tolist(), [(*sentence, END) for sentence in agreement])
         totals = scores @ (likeness / _FALL).softmax(0).numpy() + _MBR_WEIGHT * np.array([*agreement.values()])
-        return dict(zip(agreement, totals.tolist(), strict=True))
+        return list(agreement)[int(totals.argmax())]
 
     @cached_property
     def _looks(self) -> Tensor:

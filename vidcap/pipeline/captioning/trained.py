@@ -1,7 +1,6 @@
 """Caption with a checkpoint that `vidcap train` wrote."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -45,7 +44,6 @@ class TrainedDescriber(Describer):
         with if_out_of_memory(self._no_memory):
             self._model = self.checkpoint.captioner().to(captioner_device(source.device))
         self._lanes = _quicken(self._model)
-        self._workdir = workdir
         self._latest: tuple[Footage, np.ndarray] | None = None  # so that a segment's features are computed once
         self.joint_space = _JointSpace(self) if self.predictor().has_joint_space else None
 
@@ -68,24 +66,13 @@ class TrainedDescriber(Describer):
 
     def predictor(self, beam: int | None = None) -> Predictor:
         description = self.checkpoint.description
-        search, tower = description.search(beam_width(beam)), self._read_text if description.matcher else None
-        return Predictor(self._model, description, search, self._reranker, tower)
-
-    def _read_text(self, texts: Sequence[str]) -> np.ndarray:
-        return self._text_tower(texts)
-
-    @cached_property
-    def _text_tower(self) -> Callable[[Sequence[str]], np.ndarray]:
-        from vidcap.pipeline.features.text_tower import load_text_tower
-
-        return load_text_tower(str(self.checkpoint.description.matcher), self._workdir)
+        return Predictor(self._model, description, description.search(beam_width(beam)), self._reranker)
 
     def _captions(self, clips: Iterator[np.ndarray], beam: int | None) -> Iterator[str]:
         predictor = self.predictor(beam)
         if self._lanes == 1:
             yield from predictor.captions(clips)
             return
-        _ = predictor.text_tower and predictor.search.samples and self._text_tower  # before threads race to load it
         lanes = Lanes(self._lanes)
         while some := list(islice(clips, 4 * self._lanes)):
             yield from lanes.map(lambda clip: next(predictor.captions([clip])), some)

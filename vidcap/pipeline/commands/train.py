@@ -151,9 +151,7 @@ def _with_base(features: dict[str, Any], base: str, config: Config) -> dict[str,
         raise UsageError(f"{base}: a pretrained model is tuned with `--config vlm`. Other models start from a run.")
     if not is_tunable(base):
         raise UsageError(f"{base}: vidcap tunes only SmolVLM and Idefics3 models, such as {DEFAULT_VLM}.")
-    named = features.get("backbone", [])
-    # A folder is for working without the hub, so it brings no second download with it.
-    return features | {"backbone": [base, *([] if isinstance(named, str) or Path(base).is_dir() else named[1:])]}
+    return features | {"backbone": base}
 
 
 def default_name(config: PathLike) -> str:

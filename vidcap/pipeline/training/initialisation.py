@@ -2,7 +2,7 @@
 
 import torch
 
-from vidcap.configs.recipe import Recipe, recipe_differences
+from vidcap.configs.recipe import recipe_differences
 from vidcap.configs.schema import Config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import measure
@@ -38,7 +38,6 @@ def new_model(
         labelled_by=tuple(sorted({*corpus.labelled_by, *(before.labelled_by if before else ())})),
         origin=origin.digest if origin else None,
         plugin=plugin.version if plugin else None,
-        matcher=_matcher(corpus.recipes[-1]) if config.search.match else None,
     )
     torch.manual_seed(config.train.seed)
     try:
@@ -56,15 +55,6 @@ def new_model(
             look = member.standardise(torch.from_numpy(batches.read(example).mean(0)))
             member.recall.learn(clip, look, batches.captions[clip], description.rarity)
     return description, model
-
-
-def _matcher(recipe: Recipe) -> str | None:
-    """Features of any other kind cannot be compared with text, and train all the same."""
-    if recipe.imported or "/" not in recipe.backbone:
-        return None
-    from vidcap.pretrained.text_encoder import is_siglip  # slow to import
-
-    return recipe.backbone if is_siglip(recipe.backbone) else None
 
 
 def check_origin(origin: Checkpoint, corpus: Corpus, config: Config) -> None:
