@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo gpu test test-video lint install
+.PHONY: demo gpu test test-slow test-video lint install
 
 demo: install
 	$(BIN)/vidcap demo
 
+# Three processes keep two cores busy while a test waits for a download, a server or a browser.
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not slow'
+
+test-slow: install
+	$(BIN)/pytest -n 2 -m slow
 
 # The video-reading tests alone, with the newest PyAV that PYTHON can have, and no torch.
 test-video:

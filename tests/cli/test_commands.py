@@ -86,6 +86,7 @@ def test_data_show(cli):
         assert fact in shown
 
 
+@pytest.mark.slow
 def test_the_demo_learns_the_order_of_events_in_unseen_clips(cli, work):
     shown = cli("demo").stdout
     assert "generated" in shown and not (work / "runs").exists()

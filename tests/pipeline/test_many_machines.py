@@ -48,6 +48,7 @@ def cluster(monkeypatch):
         yield address, head
 
 
+@pytest.mark.slow
 def test_ray_gives_what_one_process_gives_though_a_worker_is_killed(project, cluster, work):
     address, head = cluster
     Path("videos/bad.mp4").write_text("no video")
@@ -77,6 +78,7 @@ def _is_extracting(process):
         return False
 
 
+@pytest.mark.slow
 def test_two_ranks_match_one_at_the_same_global_batch(tmp_path, work):
     """Each rank draws its own dropout and samples, so the comparison is without those."""
     no_dropout = dict.fromkeys(["feature_dropout", "sibnet.dropout", "decoder.dropout"], 0)

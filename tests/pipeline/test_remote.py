@@ -47,6 +47,7 @@ def wait_for(condition, process):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_a_real_server_says_what_it_sees(cli, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     y, x = np.mgrid[:240, :320]

@@ -193,6 +193,7 @@ def test_the_complement_is_the_farthest_in_meaning_and_is_cached(monkeypatch):
     assert farthest_captions(*arguments) == found
 
 
+@pytest.mark.slow
 def test_a_compiled_step_learns_the_same(tmp_path):
     graphs = []
     with torch.compiler.set_stance(force_backend=lambda graph, inputs: graphs.append(graph) or graph):  # no C++

@@ -40,6 +40,7 @@ def videos():
     return "videos"
 
 
+@pytest.mark.slow
 def test_the_real_model_learns_a_term_and_a_form_that_it_never_says():
     for colour in ("red", "blue"):
         colour_video(Path(f"videos/{colour}.mp4"), (colour, 0.5)).with_suffix(".txt").write_text(f"ZORB-7: {colour}!")
