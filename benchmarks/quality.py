@@ -14,16 +14,15 @@ import vidcap
 from vidcap.text.metrics import METRICS
 from vidcap.text.sentences import dangles
 
-FEATURES = {"backbone": "google/siglip-base-patch16-224", "int8": True, "fps": 1.5, "max_frames": 8}
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--predictions", type=Path, help="write the test captions here, as COCO results")
     options, subset = parse(parser)
-    if vidcap.extract(subset.videos, **FEATURES).failed:
+    run = vidcap.train(subset.annotations, paths=subset.videos, config="best", name="best")
+    if run.failed:
         sys.exit("Some clips could not be read.")
-    print(vidcap.train(subset.annotations, config="best", name="best"), file=sys.stderr)
+    print(run, file=sys.stderr)
     result = vidcap.evaluate("best", split="test")
     if options.predictions:
         rows = (json.dumps({"image_id": clip, "caption": text}) for clip, text in sorted(result.captions.items()))

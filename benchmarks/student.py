@@ -10,10 +10,10 @@ import json
 import os
 from pathlib import Path
 
-from quality import FEATURES
 from subset import parse
 
 import vidcap
+from vidcap.configs.loading import features_named
 from vidcap.configs.prompting import DEFAULT_VLM
 from vidcap.text.metrics import score
 from vidcap.text.sentences import dangles
@@ -42,7 +42,7 @@ def main() -> None:
 
     labels = vidcap.label(training, output=workdir.root / "model-labelled.csv").file
     report("teacher", DEFAULT_VLM, workdir.root, test)
-    vidcap.extract(training, **FEATURES | {"max_frames": 2})
+    vidcap.extract(training, **features_named("best") | {"max_frames": 2})
     student = vidcap.train(labels, config="best", name="student").checkpoint
     report("student", student, workdir.root, test)
 

@@ -14,6 +14,7 @@ from tests.support.training import SMALL_SIBNET, skip_curves
 from vidcap.configs.loading import load_config
 from vidcap.data.batches import Batches
 from vidcap.data.examples import Example
+from vidcap.pipeline.captioning.rerank import ridge_shares
 from vidcap.pipeline.checkpoint import read_checkpoint
 from vidcap.text.cider import Cider
 from vidcap.text.vocabulary import END
@@ -55,9 +56,24 @@ def test_the_reward_counts_the_end_of_a_sentence():
     assert ended == pytest.approx(10) and early < unended < ended
 
 
-def test_reranking_by_similar_clips_finds_the_right_sentence_among_a_blind_models(tmp_path):
-    blind = QUICK | {"value_gain": 0, "word_gain": 4, "samples": 200, "temperature": 1, "train.epochs": 1, "jury": 3}
-    run = vidcap.train(zoo(tmp_path), config="sibnet-dl", settings=blind)
+def test_ridge_regression_gives_copies_of_a_clip_one_share_between_them():
+    looks, new = torch.eye(3)[[0, 0, 0, 1, 2]], torch.tensor([1, 1, 0]) / 2**0.5
+    shares = ridge_shares(looks, looks @ new, 1e-3).tolist()
+    assert sum(shares) == pytest.approx(1) and sum(shares[:3]) == pytest.approx(shares[3], abs=0.01)
+    assert shares[3] > 0.45 and abs(shares[4]) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("preset", "reranking"),
+    [
+        ("sibnet-dl", {"jury": 3}),
+        ("sibnet-dl", {"jury": 600, "ridge": 0.15, "match": 0.4}),  # it has no joint space
+        ("sibnet", {"jury": 600, "ridge": 1e9, "match": 10}),  # so large a penalty blinds the jury too
+    ],
+)
+def test_reranking_finds_the_right_sentence_among_a_blind_models(tmp_path, preset, reranking):
+    blind = QUICK | {"value_gain": 0, "word_gain": 4, "samples": 200, "temperature": 1, "train.epochs": 4}
+    run = vidcap.train(zoo(tmp_path), config=preset, settings=blind | reranking)
 
     def animals_right(path, **options):
         rows = vidcap.load(path).caption_all("zoo.npz", **options).captions

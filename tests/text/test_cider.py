@@ -23,5 +23,12 @@ def test_the_reward_equals_pycocoevalcaps_score(clips):
     asked = [*reversed(range(len(clips))), 0]  # in any order, and one clip twice
     cider, said = Cider([references for references, _ in clips]), [clips[n][1] for n in asked]
     ours = cider(asked, said)
-    assert cider.against(asked, said).diagonal() == pytest.approx(ours)
     assert ours == pytest.approx(np.array(theirs)[asked], abs=1e-9)
+
+
+@given(clips, st.lists(st.sampled_from([0, 0.2, 1, -0.5]), min_size=6, max_size=6))
+def test_a_weighted_score_is_the_sum_of_those_against_each_clip(clips, shares):
+    cider, said = Cider([references for references, _ in clips]), [sentence for _, sentence in clips] * 2
+    shares = np.array(shares[: len(clips)], float)
+    each = np.array([cider([clip] * len(said), said) for clip in range(len(clips))])
+    assert cider.weighted(shares, said) == pytest.approx(shares @ each, abs=1e-9)

@@ -108,6 +108,8 @@ class SearchConfig:
     temperature: Annotated[float, Meta(ge=0.01, le=10)] = 0.7  # of those samples
     jury: Annotated[int, Meta(ge=0, le=1000)] = 0  # judge the samples by this many similar training clips' captions
     views: Size = 8  # a clip longer than any in training is read as up to this many interleaved clips
+    ridge: Amount = 0.0  # weigh the jury by kernel ridge regression with this penalty; 0 weighs it by likeness alone
+    match: Amount = 0.0  # add this times a sample's cosine with the clip, in the joint space, to the jury's score
 
 
 @dataclass(frozen=True)

@@ -39,26 +39,36 @@ class Cider:
 
     def __call__(self, clips: Sequence[int], sentences: Sentences) -> np.ndarray:
         """Each sentence's score against its clip, on pycocoevalcap's scale."""
-        return self._scores(np.asarray(clips)[:, None], sentences)[:, 0]
+        runs = _runs(sentences)
+        (weights, norms), lengths = self._weighed(runs), _lengths(sentences)[runs.sentence]
+        ours, theirs = self._matches(_with_clip(runs.key, np.asarray(clips)[runs.sentence]), 1)
+        terms = self._terms(weights[ours], lengths[ours], theirs) / norms[ours]
+        return np.bincount(runs.sentence[ours], terms, len(sentences)) / self._sizes[clips]
 
-    def against(self, clips: Sequence[int], sentences: Sentences) -> np.ndarray:
-        """(sentences, clips): each sentence's score against each of these clips."""
-        return self._scores(np.tile(clips, (len(sentences), 1)), sentences)
+    def weighted(self, shares: np.ndarray, sentences: Sentences) -> np.ndarray:
+        """Each sentence's scores against all the clips, summed in these shares."""
+        runs = _runs(sentences)
+        (weights, norms), lengths = self._weighed(runs), _lengths(sentences)[runs.sentence]
+        # Samples repeat each other's runs, so each kind is scored once.
+        kinds = _with_clip(_mixed(_with_clip(runs.key, runs.times)), lengths)
+        _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+        ours, theirs = self._matches(runs.key[first], len(shares))
+        each = (shares / self._sizes)[self._places[theirs] - runs.key[first][ours]]
+        ours, theirs, each = ours[counts := each != 0], theirs[counts], each[counts]
+        sums = np.bincount(ours, each * self._terms(weights[first][ours], lengths[first][ours], theirs), len(first))
+        return np.bincount(runs.sentence, sums[kind] / norms, len(sentences))
 
-    def _scores(self, clips: np.ndarray, sentences: Sentences) -> np.ndarray:
-        """`clips` has a row for each sentence."""
-        runs, width = _runs(sentences), clips.shape[1]
-        weights, norms = self._weighed(runs)
-        places = _with_clip(runs.key[:, None], clips[runs.sentence]).ravel()
+    def _matches(self, places: np.ndarray, clips: int) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs each of these runs with every reference's use of it, in so many clips from that place on."""
         first = np.searchsorted(self._places, places)
-        matches = np.searchsorted(self._places, places, "right") - first
-        ours, column = np.divmod(np.repeat(np.arange(len(places)), matches), width)  # for each reference with that run
-        theirs = np.repeat(first - matches.cumsum() + matches, matches) + np.arange(len(ours))
-        overlap = np.minimum(weights[ours], self._weights[theirs]) * self._weights[theirs]
-        gap = _lengths(sentences)[runs.sentence[ours]] - self._lengths[theirs]
-        terms = overlap / (norms[ours] * self._norms[theirs]) * np.exp(-(gap**2) / (2 * _SIGMA**2))
-        sums = np.bincount(runs.sentence[ours] * width + column, terms, clips.size).reshape(clips.shape)
-        return 10 * sums / _LONGEST_RUN / self._sizes[clips]
+        found = np.searchsorted(self._places, places + np.uint64(clips)) - first
+        ours = np.repeat(np.arange(len(places)), found)
+        return ours, np.repeat(first - found.cumsum() + found, found) + np.arange(len(ours))
+
+    def _terms(self, weights: np.ndarray, lengths: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """What each such pair adds to a score, before it is divided by the sentence's own norm."""
+        overlap = np.minimum(weights, self._weights[theirs]) * self._weights[theirs] / self._norms[theirs]
+        return 10 / _LONGEST_RUN * overlap * np.exp(-((lengths - self._lengths[theirs]) ** 2) / (2 * _SIGMA**2))
 
     def _weighed(self, runs: _Runs) -> tuple[np.ndarray, np.ndarray]:
         """Each run's tf-idf weight, and the length of the vector that it is part of."""

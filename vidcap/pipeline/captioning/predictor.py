@@ -15,10 +15,10 @@ from vidcap.models.generation import beam_search, sample
 from vidcap.models.tensors import Memory
 from vidcap.pipeline.captioning.rerank import Reranker
 from vidcap.pipeline.checkpoint import Description
-from vidcap.text.mbr import agreement, mbr_choice
+from vidcap.text.mbr import Words, agreement, mbr_choice
 from vidcap.text.stopwords import keywords
 from vidcap.text.tokens import words
-from vidcap.text.vocabulary import END
+from vidcap.text.vocabulary import END, PAD
 
 _CLIPS_AT_ONCE = 32
 _SENTENCES_AT_ONCE = 512
@@ -89,13 +89,24 @@ class Predictor:
         likeliest = beam_search(*task)
         if not self.search.samples:
             return likeliest
-        clips = zip(batch.looks, likeliest, sample(*task), strict=True)
-        rarity, neighbours = self.description.rarity, self.search.jury
-        if self.reranker:
-            return [
-                self.reranker.choose(look, agreement(best, drawn, rarity), neighbours) for look, best, drawn in clips
-            ]
-        return [mbr_choice(best, drawn, rarity) for _, best, drawn in clips]
+        clips, rarity = zip(likeliest, sample(*task), strict=True), self.description.rarity
+        if not self.reranker:
+            return [mbr_choice(best, drawn, rarity) for best, drawn in clips]
+        said = []
+        for number, (best, drawn) in enumerate(clips):
+            candidates = agreement(best, drawn, rarity)
+            scores = self.reranker.scores(batch.looks[number], candidates, self.search)
+            if self.search.match:
+                scores += self.search.match * self._cosines(candidates, batch.frames, number)
+            said.append(list(candidates)[scores.argmax()])
+        return said
+
+    @torch.inference_mode()
+    def _cosines(self, sentences: Iterable[Words], frames: Memory, clip: int) -> np.ndarray | float:
+        """Of each sentence with one clip of a batch, in the joint space. 0 for a model that has none."""
+        captions = pad_sequence([torch.tensor([*each, END]) for each in sentences], batch_first=True, padding_value=PAD)
+        vectors = self.model.embed_captions(captions.to(frames.mask.device))
+        return 0.0 if vectors is None else (vectors @ self.model.embed(frames)[clip]).cpu().numpy()
 
     def _views(self, frames: int) -> list[np.ndarray]:
         return interleave(frames, self.description.span, self.search.views)

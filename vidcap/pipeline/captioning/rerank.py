@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vidcap.configs.schema import SearchConfig
 from vidcap.data.batches import Batches
 from vidcap.models.captioner import Captioner
 from vidcap.text.cider import Cider
-from vidcap.text.mbr import Words
 from vidcap.text.vocabulary import END
 
 _MOST_CLIPS = 20_000
@@ -42,12 +42,15 @@ class Reranker:
     def tensors(self) -> dict[str, Tensor]:
         return {"looks": self.looks, "sizes": self.sizes, "lengths": self.lengths, "words": self.words}
 
-    def choose(self, look: Tensor, agreement: dict[tuple[int, ...], float], neighbours: int) -> Words:
-        """By CIDEr-D against those clips' captions, and a little by each sentence's `agreement` with the others."""
-        likeness, clips = (self._looks @ F.normalize(look.cpu(), dim=0)).topk(min(neighbours, len(self.looks)))
-        scores = self._cider.against(clips.tolist(), [(*sentence, END) for sentence in agreement])
-        totals = scores @ (likeness / _FALL).softmax(0).numpy() + _MBR_WEIGHT * np.array([*agreement.values()])
-        return list(agreement)[int(totals.argmax())]
+    def scores(self, look: Tensor, agreement: dict[tuple[int, ...], float], search: SearchConfig) -> np.ndarray:
+        """Each sentence's CIDEr-D against those clips' captions, and a little of its `agreement` with the others."""
+        likeness, clips = (self._looks @ F.normalize(look.cpu(), dim=0)).topk(min(search.jury, len(self.looks)))
+        shares = np.zeros(len(self.looks))
+        shares[clips.numpy()] = (
+            ridge_shares(self._looks[clips], likeness, search.ridge) if search.ridge else (likeness / _FALL).softmax(0)
+        ).numpy()
+        scores = self._cider.weighted(shares, [(*sentence, END) for sentence in agreement])
+        return scores + _MBR_WEIGHT * np.array([*agreement.values()])
 
     @cached_property
     def _looks(self) -> Tensor:
@@ -58,3 +61,14 @@ class Reranker:
         words = iter(self.words.tolist())
         captions = (list(islice(words, length)) for length in self.lengths.tolist())
         return Cider([list(islice(captions, size)) for size in self.sizes.tolist()])
+
+
+def ridge_shares(looks: Tensor, likeness: Tensor, penalty: float) -> Tensor:
+    """How much each of K clips says about a new one, by kernel ridge regression with an intercept. They sum to 1.
+
+    Clips that resemble each other split one share. A negative share cancels what a near clip has and the new one lacks.
+    """
+    kernel = (looks @ looks.T - 1).exp().double() + penalty * torch.eye(len(looks))
+    targets = torch.stack([(likeness - 1).exp(), torch.ones_like(likeness)], 1).double()
+    shares, even = torch.linalg.solve(kernel, targets).T
+    return shares + even * (1 - shares.sum()) / even.sum()
