@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -159,3 +160,13 @@ def test_the_exported_text_tower_agrees_with_transformers(colour_sight, work, tm
 def test_a_model_that_reads_no_text_is_refused(monkeypatch, cli):
     monkeypatch.setenv("VIDCAP_SEARCH_MODEL", "facebook/dinov2-small")
     assert "not a SigLIP model" in cli("index", colour_video(Path("a.mp4"), ("red", 1)), status=2).stderr
+
+
+def test_threads_may_prepare_the_model_at_the_same_time(colour_sight):
+    """As in a server, where one indexes an upload while another answers the first search."""
+    film = colour_video(Path("film.mp4"), ("red", 2))
+    with ThreadPoolExecutor(6) as threads:
+        indexed = [threads.submit(vidcap.index, film, workdir=f"frames{number}") for number in range(3)]
+        towers = [threads.submit(load_text_tower, str(colour_sight), Workdir.at(f"text{n}")) for n in range(3)]
+    assert [len(future.result().done) for future in indexed] == [1, 1, 1]
+    assert [type(future.result()) for future in towers] == [TextTower] * 3

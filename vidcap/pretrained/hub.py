@@ -9,6 +9,7 @@ from transformers.utils import logging as transformers_logging
 from vidcap.devices import if_out_of_memory, is_out_of_memory
 from vidcap.errors import VidcapError, brief, some
 from vidcap.pretrained.downloads import download_weights
+from vidcap.pretrained.lock import LOADING
 
 transformers_logging.set_verbosity_error()
 transformers_logging.disable_progress_bar()
@@ -20,7 +21,8 @@ def pretrained(kind: Any, name: str, **options: Any) -> Any:
         if not offline and options.get("use_safetensors") and not Path(name).exists():
             download_weights(name)
         try:
-            return kind.from_pretrained(name, local_files_only=offline, trust_remote_code=False, **options)
+            with LOADING:
+                return kind.from_pretrained(name, local_files_only=offline, trust_remote_code=False, **options)
         except Exception as error:  # the hub client, its HTTP library and transformers each raise their own kinds
             if is_out_of_memory(error):
                 raise VidcapError(f"{name} does not fit in memory. Choose a smaller model.") from error

@@ -13,6 +13,7 @@ from vidcap.extractors.runtime import Runtime
 from vidcap.files import file_digest, key_of
 from vidcap.media.identity import stamp_of
 from vidcap.pipeline.features import exports
+from vidcap.pretrained.lock import LOADING
 from vidcap.workspace.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -49,6 +50,11 @@ def reopen(recipe: Recipe, device: str, workdir: Workdir) -> Backbone | None:
 
 def load_backbone(wanted: Recipe, weights: Path | None, device: str, workdir: Workdir) -> Backbone:
     """The result's recipe has the backbone's full name, and the weights and precision that are really in use."""
+    with LOADING:
+        return _load(wanted, weights, device, workdir)
+
+
+def _load(wanted: Recipe, weights: Path | None, device: str, workdir: Workdir) -> Backbone:
     from vidcap.devices import backbone_devices
     from vidcap.extractors.eager import Eager
     from vidcap.extractors.network import load_network

@@ -11,6 +11,7 @@ from vidcap.files import key_of
 from vidcap.media.identity import stamp_of
 from vidcap.pipeline.features import exports
 from vidcap.pretrained.downloads import weight_files
+from vidcap.pretrained.lock import LOADING
 from vidcap.pretrained.word_table import WordTable
 from vidcap.workspace.workdir import Workdir
 
@@ -22,11 +23,12 @@ def load_text_tower(name: str, workdir: Workdir) -> Callable[[Sequence[str]], np
     if model := exports.stored(_record(name, workdir)):
         return TextTower(WordTable(name), model)
     log.info("Preparing %s to read text. This is done once for a working folder.", name)
-    from vidcap.devices import choose_device
-    from vidcap.pretrained.text_encoder import TextEncoder
+    with LOADING:
+        from vidcap.devices import choose_device
+        from vidcap.pretrained.text_encoder import TextEncoder
 
-    encoder = TextEncoder(name, choose_device("cpu"))
-    tower, refusal = exports.attempt(_record(name, workdir), lambda: export_text_tower(name, encoder))
+        encoder = TextEncoder(name, choose_device("cpu"))
+        tower, refusal = exports.attempt(_record(name, workdir), lambda: export_text_tower(name, encoder))
     if refusal:
         log.warning("%s reads text on PyTorch, as the faster ONNX Runtime cannot run it (%s).", name, refusal)
     return tower or encoder
