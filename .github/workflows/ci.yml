@@ -22,3 +22,4 @@ jobs:
           cache: pip
           cache-dependency-path: setup.cfg
       - run: .ci/run
+      - run: make test-slow

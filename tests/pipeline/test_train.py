@@ -201,6 +201,7 @@ def test_a_compiled_step_learns_the_same(tmp_path):
     assert 1 <= len(graphs) <= 4 and compiled == pytest.approx(plain, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_compiler_that_fails_is_explained(tmp_path):
     def broken(graph, inputs):
         raise RuntimeError("no compiler")
