@@ -27,6 +27,7 @@ def table(cli, *runs):
     return list(csv.DictReader(cli("compare", *runs, "--format", "csv").stdout.splitlines()))
 
 
+@pytest.mark.slow
 def test_a_grid_over_seeds_resumes_and_is_compared(cli, tmp_path, work):
     zoo(tmp_path)
     sweep = ["sweep", "sibnet", "--grid", "content_depth=1,3", "--name", "depth", *FLAGS]

@@ -112,6 +112,7 @@ def test_training_ends_the_same_after_ctrl_c_and_a_kill_during_a_save(start, tmp
 @pytest.mark.parametrize(
     ("fault", "cause"), [(signal.SIGSTOP, "the decoder hung"), (signal.SIGKILL, "the decoder crashed")]
 )
+@pytest.mark.slow
 def test_a_decoder_that_hangs_or_crashes_costs_one_file(fault, cause, start, work, monkeypatch):
     noise_video(Path("videos/a-long.mp4"), 9, seconds=2000)
     noise_video(Path("videos/b.mp4"))

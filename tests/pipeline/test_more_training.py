@@ -32,6 +32,7 @@ def last(run):
     return read_checkpoint(run.checkpoint.with_name("last.safetensors"))
 
 
+@pytest.mark.slow
 def test_a_run_with_every_extra_resumes_exactly_and_its_reward_rises(tmp_path):
     extras = {"critical_from": 2, "critical_rate": 0.002, "average": 0.9, "frame_dropout": 0.3, "neighbours": 2}
     settings = QUICK | extras | {"ensemble": 2, "min_epoch_steps": 12, "label_smoothing": 0.1, "model": "sibnet"}
@@ -83,6 +84,7 @@ def test_reranking_finds_the_right_sentence_among_a_blind_models(tmp_path, prese
     assert animals_right(run.checkpoint, beam=5) <= 12
 
 
+@pytest.mark.slow
 def test_fine_tuning_keeps_what_was_learned_and_adds_new_words(tmp_path, cli):
     captions = zoo(tmp_path)
     before = read_checkpoint(vidcap.train(settings=QUICK).checkpoint)
@@ -101,6 +103,7 @@ def test_fine_tuning_keeps_what_was_learned_and_adds_new_words(tmp_path, cli):
     assert "differ in backbone" in cli("train", "--from", "sibnet", status=1).stderr
 
 
+@pytest.mark.slow
 def test_backbones_are_fused_by_frame_time_and_the_checkpoint_remembers_both(project, cli, tiny_weights, work):
     cli("features", "export", "first.h5")
     cli("extract", "videos", "--backbone", tiny_weights, "--fps", 1, "--add")
