@@ -37,6 +37,7 @@ class Uploads:
                 fresh = self._in_use[path] or not path.exists()
                 self._in_use[path] += bool(fresh)
                 if not path.exists():
+                    self._catalogue.create()  # a new one lists every upload that it finds, so it must come first
                     with replacing(path) as temporary, temporary.open("wb") as copy:
                         shutil.copyfileobj(file, copy)
             yield clip

@@ -57,6 +57,10 @@ class Catalogue:
         if any(rows for _, rows in changes):
             self._database.write(*changes, ("UPDATE revision SET value = random()", [()]))
 
+    def create(self) -> None:
+        """Unless it exists."""
+        self._database.write()
+
     def revision(self) -> int:
         """Changes with every write, by any command."""
         return self._database.rows("SELECT value FROM revision")[0][0]
