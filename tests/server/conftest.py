@@ -9,6 +9,8 @@ from tests.server.site import Site
 from tests.support import TINY, private_copy
 from tests.support.chat_server import ChatServer
 from tests.support.server import serving
+from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.workdir import Workdir
 
 
 @pytest.fixture(scope="session")
@@ -61,12 +63,15 @@ def _mocked(_colour_model, tmp_path_factory):
 
 @pytest.fixture
 def site(_mocked):
-    """A real server whose model is a mock, so that a test can hold it up. Tests share its library."""
+    """A real server whose model is a mock, so that a test can hold it up. Its library is emptied after each test."""
     yield _mocked
     for job in _mocked.client.get("api/jobs").json():
         if job["state"] in ("waiting", "running"):
             _mocked.client.delete(f"api/jobs/{job['job']}")
     _mocked.release()
+    for video in (catalogue := Catalogue(Workdir(_mocked.work))).library():
+        video.clip.path.unlink()  # or a job that is about to end could list it again
+        catalogue.forget([video.clip.path])
 
 
 @pytest.fixture(params=SCREENS)
