@@ -14,7 +14,7 @@ import vidcap
 from tests.support import BACKBONE, TINY_BACKBONE, private_copy
 from tests.support.chat_server import ChatServer
 from vidcap.cli import main
-from vidcap.configs.pretrained import DEFAULT_VLM
+from vidcap.configs.pretrained import FAST_VLM
 from vidcap.files import locked
 from vidcap.media.pyav import write_video
 from vidcap.media.synthetic import FPS, scenes
@@ -150,7 +150,7 @@ def babbler(tmp_path_factory):
     import torch
     from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-    folder, config = tmp_path_factory.mktemp("babbler"), AutoConfig.from_pretrained(DEFAULT_VLM)
+    folder, config = tmp_path_factory.mktemp("babbler"), AutoConfig.from_pretrained(FAST_VLM)
     small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
     config.text_config.update(small | {"num_key_value_heads": 1, "head_dim": 16, "initializer_range": 0.5})
     config.vision_config.update(small | {"patch_size": 16, "image_size": 64, "initializer_range": 0.5})
@@ -159,7 +159,7 @@ def babbler(tmp_path_factory):
     for weight in model.model.connector.parameters():
         torch.nn.init.normal_(weight)
     model.save_pretrained(folder)
-    processor = AutoProcessor.from_pretrained(DEFAULT_VLM, image_seq_len=1, max_image_size={"longest_edge": 64})
+    processor = AutoProcessor.from_pretrained(FAST_VLM, image_seq_len=1, max_image_size={"longest_edge": 64})
     processor.image_processor.size = {"longest_edge": 64}
     processor.save_pretrained(folder)
     return folder

@@ -11,11 +11,11 @@ from vidcap.errors import UsageError
 def test_a_printed_preset_names_its_table_and_loads_as_itself(name, tmp_path):
     (tmp_path / "mine.toml").write_text(preset_text(name))
     assert load_config(tmp_path / "mine.toml") == load_config(name)
-    assert name == "vlm" or "Table" in tomllib.loads(preset_text(name))["description"]
+    assert name.startswith("vlm") or "Table" in tomllib.loads(preset_text(name))["description"]
 
 
 def test_all_presets_differ():
-    assert len({load_config(name) for name in preset_names()}) == len(preset_names()) == 23
+    assert len({load_config(name) for name in preset_names()}) == len(preset_names()) == 24
 
 
 def test_settings_go_over_the_file_which_goes_over_its_base(tmp_path):

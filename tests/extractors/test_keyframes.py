@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFilter
 
-from vidcap.extractors.keyframes import keyframes
+from vidcap.extractors.keyframes import keyframes, light_of, without_bars
 
 
 def scene(seed):
@@ -52,3 +52,21 @@ def test_they_span_the_clip_and_a_lone_one_is_typical():
     frames = [scene(1), scene(0), scene(0), scene(0), scene(0), scene(2)]
     assert keyframes(frames, 1)[0] in (1, 2, 3, 4)
     assert [number // 2 for number in keyframes(frames, 3)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("bars", [((40, 40), (0, 0)), ((0, 0), (200, 201)), ((30, 30), (50, 50)), ((0, 0), (0, 0))])
+def test_bars_are_cropped(bars):
+    frames = [scene(0), scene(1) // 8]
+    np.testing.assert_array_equal(without_bars([np.pad(frame, (*bars, (0, 0))) for frame in frames]), frames)
+
+
+def test_the_dark_around_a_subject_or_above_a_horizon_is_no_bar():
+    y, x = np.mgrid[:240, :320]
+    for lit in (np.hypot(x - 160, y - 120) < 70, y > 100, y < 0):
+        assert without_bars([scene(0) * lit[..., None]])[0].shape == (240, 320, 3)
+
+
+def test_the_light_is_named_only_if_every_frame_has_it():
+    dim, usual, bright = scene(0) // 4, scene(0), 255 - scene(0) // 4
+    clips = [dim, dim], [bright], [usual], [dim, bright]
+    assert list(map(light_of, clips)) == ["dim", "bright", None, None]

@@ -1,10 +1,11 @@
+import math
 from fractions import Fraction
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from vidcap.configs.recipe import Sampling
-from vidcap.media.sampling import instants, on_screen
+from vidcap.media.sampling import deal, instants, on_screen
 
 seconds = st.fractions(0, 60, max_denominator=1001)
 
@@ -17,6 +18,14 @@ def test_instants_are_distinct_ticks_within_the_clip(duration, fps, cap):
     assert every[-1] < duration <= every[-1] + step
     assert times == sorted(set(times) & set(every))
     assert len(times) == min(len(every), cap or len(every))
+
+
+@given(st.integers(1, 200), st.integers(1, 64))
+def test_dealt_groups_are_full_and_in_order_and_leave_no_frame_out(total, each):
+    groups = deal(total, each)
+    assert groups.shape == (math.ceil(total / each), each)
+    assert set(groups.flat) == set(range(total))
+    assert groups.T.ravel().tolist() == sorted(groups.flat), "so each group runs from the start to the end"
 
 
 @given(st.sets(seconds), st.lists(seconds))

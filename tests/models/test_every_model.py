@@ -9,7 +9,7 @@ from vidcap.pipeline.plugins import available, own_settings, using
 from vidcap.text.vocabulary import START
 
 
-@pytest.mark.parametrize("preset", sorted({*preset_names(), "example"} - {"vlm"}))
+@pytest.mark.parametrize("preset", sorted({*preset_names(), "example"} - {"vlm", "vlm-still"}))
 def test_every_model_keeps_the_contract(preset):
     with using(EXAMPLE):
         config = load_config(

@@ -6,25 +6,23 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
+from transformers.video_utils import VideoMetadata
 
 from tests.support.tiny_vlm import SIDE, save_tiny_vlm
 from vidcap.configs.loading import load_config
-from vidcap.configs.options import Question
+from vidcap.configs.pretrained import FAST_VLM
 from vidcap.configs.recipe import Recipe, Sampling
 from vidcap.pipeline.captioning.predictor import Predictor
 from vidcap.pipeline.captioning.tuned import TunedPredictor, load_tuned
 from vidcap.pipeline.checkpoint import Description, read_checkpoint, save_checkpoint
 from vidcap.pretrained.vlm import llama
-from vidcap.pretrained.vlm.base import load_base, vision_network
+from vidcap.pretrained.vlm.base import chat_inputs, load_base, load_processor, vision_network
+from vidcap.pretrained.vlm.chat import Question, View
 from vidcap.pretrained.vlm.eager import EagerChat
 from vidcap.pretrained.vlm.exported import ExportedChat, load_smol_vlm
 from vidcap.workspace import Workdir
 
-QUESTIONS = [
-    Question("What?", 4, 9),
-    Question("What is this?", 9, 9, banned=("b",)),
-    Question("Who?", 6, 9, ("a", "b")),
-]
+QUESTIONS = [Question("What?", 4, 9), Question("What is this?", 9, 9), Question("What?", 6, 9, begun=" Ab")]
 
 
 @pytest.fixture(scope="module")
@@ -41,20 +39,39 @@ def views(*shape):
     return [list(view) for view in np.random.default_rng(0).integers(0, 256, (*shape, SIDE, SIDE, 3), np.uint8)]
 
 
-@pytest.mark.parametrize(("clips", "frames", "at_once"), [(5, 1, 512), (2, 4, 512), (2, 4, 7)])
-def test_its_answers_about_frames_in_one_prompt_are_transformers(clips, frames, at_once, name, model, monkeypatch):
+@pytest.fixture
+def chats(name, model):
+    return ExportedChat(name, model, merged=False), EagerChat(name, torch.device("cpu"))
+
+
+@pytest.mark.parametrize(("frames", "at_once"), [(1, 512), (4, 512), (4, 7)])
+def test_its_answers_about_frames_in_one_prompt_are_transformers(frames, at_once, chats, monkeypatch):
     monkeypatch.setattr(llama, "_AT_ONCE", at_once)
-    ours, theirs, shown = ExportedChat(name, model, np.inf), EagerChat(name, torch.device("cpu")), views(clips, frames)
-    expected = [[theirs.best_answer(view, question, 1) for question in QUESTIONS] for view in shown]
-    assert ours.answers(shown, QUESTIONS) == expected and expected[0] != expected[1]
-    assert expected[0][2][0][0] in "AB"
+    said = []
+    for own in views(2, frames):
+        view = View(own, [0.5, 7, 61, 3600][:frames], 3700)
+        with chats[0].about(view) as ours, chats[1].about(view) as theirs:
+            assert ours.log_odds("Is it?") == theirs.log_odds("Is it?") == 0  # "Yes" is no token of its
+            said.append([theirs.best_answer(question, 1) for question in QUESTIONS])
+            assert ours.answers(QUESTIONS * 2) == said[-1] * 2
+    assert said[0] != said[1] and said[0][2].text.startswith("Ab")
 
 
-def test_its_beam_search_is_transformers(name, model):
-    ours, theirs, (view,) = ExportedChat(name, model, np.inf), EagerChat(name, torch.device("cpu")), views(1, 2)
-    expected = [theirs.best_answer(view, question, 3) for question in QUESTIONS]
-    assert [ours.best_answer(view, question, 3) for question in QUESTIONS] == expected
-    assert expected != ours.answers([view], QUESTIONS)[0]
+def test_its_beam_search_is_transformers(chats):
+    view = View(views(1, 2)[0], [0, 1], 2)
+    with chats[0].about(view) as ours, chats[1].about(view) as theirs:
+        expected = [theirs.best_answer(question, 3) for question in QUESTIONS]
+        assert [ours.best_answer(question, 3) for question in QUESTIONS] == expected != ours.answers(QUESTIONS)
+
+
+def test_frames_are_laid_out_as_the_real_models_processor_lays_out_a_video():
+    processor, frames = load_processor(FAST_VLM, None), np.zeros((3, 64, 64, 3), np.uint8)
+    view = View(list(frames), [1, 30, 65], 70)
+    ours = processor.decode(chat_inputs(processor, view.frames, view.asking("Who?"), view.labels)["input_ids"][0])
+    timing = VideoMetadata(total_num_frames=70, fps=1, duration=70, frames_indices=[1, 30, 65])
+    video = {"videos": [[frames]], "video_metadata": [[timing]], "do_sample_frames": False}
+    theirs = processor(text="<|im_start|>User: <video>Who?<end_of_utterance>\nAssistant:", **video)
+    assert ours == processor.decode(theirs["input_ids"][0])
 
 
 def test_a_prompt_that_spells_a_control_token_stays_text(model):
@@ -81,11 +98,14 @@ def test_merged_patches_are_the_most_alike_and_each_draws_the_attention_of_all_i
 
 
 @pytest.mark.parametrize("search", [{"samples": 8}, {"samples": 0, "beam": 3}, {"samples": 4, "no_repeat": 2}])
-def test_a_tuned_adapter_says_what_it_says_in_torch(search, name, model):
-    config = load_config("vlm", {"data.max_words": 12} | {f"search.{key}": value for key, value in search.items()})
+@pytest.mark.parametrize(("preset", "span", "lengths"), [("vlm-still", 1, (3, 3, 3, 3)), ("vlm", 4, (1, 3, 4, 9))])
+def test_a_tuned_adapter_says_what_it_says_in_torch(preset, span, lengths, search, name, model):
+    settings = {"data.max_words": 12, "search.views": 3}
+    config = load_config(preset, settings | {f"search.{key}": value for key, value in search.items()})
     recipe = model.facts.vision.recipe(Recipe(Sampling(), name, "", None, "int8"), "int8")
-    clips = [np.stack([model.see(frame, True).ravel() for frame in view]) for view in views(4, 3)]
-    description = Description(config, recipe, (), (1.0,) * 260, clips[0].shape[1], 1, config.search.no_repeat)
+    shown = [view[:length] for view, length in zip(views(4, max(lengths)), lengths, strict=True)]
+    clips = [np.stack([model.see(frame, True).ravel() for frame in view]) for view in shown]
+    description = Description(config, recipe, (), (1.0,) * 260, clips[0].shape[1], span, config.search.no_repeat)
     tuned = description.build().eval()
     untuned = list(Predictor(tuned, description, description.search()).captions(clips))
     for weight in tuned.parameters():

@@ -1,5 +1,7 @@
 """Other families of VLM, tiny and with random weights, must say what their own `generate` says."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import vidcap
 from tests.support import noise_video
-from vidcap.configs.options import Question
+from vidcap.pretrained.vlm.chat import Question, View
 from vidcap.pretrained.vlm.eager import EagerChat
 
 MARKS = ["<pad>", "<bos>", "<eos>", "<unk>", "<start>", "<end>", "<|image_pad|>", "<|video_pad|>"]
@@ -99,13 +101,17 @@ def test_answers_to_several_questions_equal_those_that_generate_gives_one_by_one
     vlm = EagerChat(str(folder), torch.device("cpu"))
     views = [list(pair) for pair in np.random.default_rng(0).integers(0, 256, (2, 2, 64, 96, 3), np.uint8)]
     questions = [Question(text, tokens, 1) for text, tokens in [("what is", 3), ("what is this w1 w2", 9), ("this", 6)]]
-    alone = [[vlm.best_answer(view, question, 1) for question in questions] for view in views]
-    assert vlm.answers(views, questions) == alone and alone[0] != alone[1]
-    assert vlm._inputs(views, "what")["input_ids"][0].tolist().count(1) <= 1  # Gemma's template has its own <bos>
+    said = []
+    for frames in views:
+        with vlm.about(View(frames, [0, 1], 2)) as conversation:
+            said.append([conversation.best_answer(question, 1) for question in questions])
+            assert conversation.answers(questions) == said[-1] and conversation.answers(questions[1:]) == said[-1][1:]
+            assert conversation._inputs("what")["input_ids"][0].tolist().count(1) <= 1  # Gemma's template has a <bos>
+    assert said[0] != said[1]
 
 
 def test_labels_differ_whatever_sampling_the_model_ships_with(folder, tmp_path):
     video = noise_video(tmp_path / "videos/a.mp4")
     _, first, *others = vidcap.label("videos", model=folder, per_clip=4, prompt="what").file.read_text().splitlines()
     assert len(others) == 3 and vidcap.load(folder, prompt="what").caption(video) in first
-    assert vidcap.load(folder).caption(video).startswith(("There is a", "There are two"))
+    assert not re.search(r"(?i)\bw\d", vidcap.load(folder).caption(video))  # to the vote, these words are names

@@ -56,8 +56,9 @@ def test_frames(key, options, work):
     ],
 )
 def test_a_vlms_captions(key, options, beam):
-    """Those of 069bf8c, whose method replaced the first."""
-    assert local.LocalDescriber("a/b", Prompting(**options), "cpu", None).settings(beam) == key
+    """Those of 069bf8c, which a library still shows, and which `caption` makes again."""
+    describer = local.LocalDescriber("a/b", Prompting(**options), "cpu", None)
+    assert describer.earlier_settings(beam) == key != describer.settings(beam)
 
 
 def test_a_vlm_that_no_siglip_checks(monkeypatch):

@@ -1,4 +1,4 @@
-"""A working folder of pretrained models opens whole, and nothing in it is made again. Change no old fixture.
+"""A working folder of pretrained models opens whole, and its library shows what it did. Change no old fixture.
 
 pretrained-1 is what commit 069bf8c stored for generated clips: the default models' captions, cues and indexes, an
 upload, two corrections, and a run that tuned the SmolVLM in hub/, whose weights are random. Its answers.json has what
@@ -20,8 +20,7 @@ from tests.support.server import as_released, serving
 from vidcap.runtime.downloads import download
 
 VLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
-SIGLIPS = "google/siglip-base-patch16-224", "google/siglip2-base-patch16-224"
-MODELS = VLM, *SIGLIPS, "sentence-transformers/all-MiniLM-L6-v2"
+MODELS = VLM, "google/siglip2-base-patch16-224", "sentence-transformers/all-MiniLM-L6-v2"
 ANSWERS = json.loads((FIXTURES / "pretrained-1/answers.json").read_text())
 
 
@@ -59,7 +58,7 @@ def near(hit):
     return hit | {"path": ANY, "score": pytest.approx(hit["score"], abs=0.03)}
 
 
-def test_the_server_answers_as_it_did_and_computes_nothing(work):
+def test_the_server_answers_as_it_did_and_only_copies_its_index_of_captions(work):
     before = stored(work)
     with serving(work, "--model", VLM) as client:
         for path, released in ANSWERS["served"].items():
@@ -68,24 +67,28 @@ def test_the_server_answers_as_it_did_and_computes_nothing(work):
         (upload,) = work.glob("uploads/*/*")
         assert client.get(f"api/videos/{upload.parent.name}/file").content == upload.read_bytes()
         assert client.get(f"api/videos/{upload.parent.name}/still").status_code == 200
-    assert stored(work) == before
+    after = stored(work)
+    assert before.items() <= after.items() and all("index" in path.parts for path in after.keys() - before.keys())
 
 
 def test_commands_find_their_work_done(work):
     before = stored(work)
     assert "0 done, 6 cached, 0 failed" in run("index", "videos", "more").stdout
-    assert run("caption", "videos/a.mp4", "--model", VLM).stdout == "A red circle is the only object in the image.\n"
-    cues = rows(run("caption", "more/film.mp4", "--model", VLM, "--segments", "shots", "--format", "jsonl"))
-    assert [(cue["start"], cue["caption"]) for cue in cues] == [
-        (0, "A green triangle is the only shape in the image."),
-        (1.5, "A zebra grazes."),
-    ]
     assert captions(run("caption", "videos", "--format", "jsonl")) == ANSWERS["tuned"]
     assert "2 corrections" in run("status").stdout
     assert stored(work) == before
     assert "is up to date" in run("train", "videos", "--config", "tuned.toml", "--name", "tuned").stdout
     touched = {path.name for path, state in stored(work).items() if state != before.get(path)}
     assert touched <= {"run.json", "data.json", "log.jsonl", "curves.png"}, "only where its videos are, and its curves"
+
+
+def test_search_finds_the_stored_caption_until_caption_makes_a_new_one():
+    def found():
+        return rows(run("search", "a red circle", "--model", VLM, "--top", "1", "--format", "jsonl"))[0]["caption"]
+
+    old = "A red circle is the only object in the image."
+    assert found() == old
+    assert old != run("caption", "videos/a.mp4", "--model", VLM).stdout.strip() == found()
 
 
 def test_the_adapter_says_what_it_said_and_once_prepared_needs_no_torch():

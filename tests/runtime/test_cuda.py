@@ -12,11 +12,11 @@ from tests.support.backbones import fitted, least_cosine, load
 from tests.support.presets import train_preset
 from tests.support.tiny_vlm import save_tiny_vlm
 from tests.support.training import log_of, loss_with_and_without_compiling
-from vidcap.configs.options import Question
 from vidcap.data.store import FeatureStore
 from vidcap.extractors import embed_frames
 from vidcap.models.sibnet import SibNet
 from vidcap.models.temporal import Recurrent
+from vidcap.pretrained.vlm.chat import Question, View
 from vidcap.pretrained.vlm.eager import EagerChat
 from vidcap.runtime.devices import choose_device
 
@@ -108,6 +108,7 @@ def test_a_preset_extracts_and_trains_on_it_and_then_captions_anywhere(preset, t
 @needs_cuda
 def test_a_pretrained_model_answers_by_each_kind_of_search(tmp_path):
     chat, view = EagerChat(save_tiny_vlm(tmp_path, width=64), choose_device("cuda")), list(frames(2))
-    question = Question("What?", 6, 9, openings=("a",))
-    (answers,) = chat.answers([view], [question, question._replace(sampled=True)])
-    assert [text[0] for text, _ in (*answers, chat.best_answer(view, question, 3))] == ["A"] * 3
+    question = Question("What?", 6, 9, begun=" A")
+    with chat.about(View(view, [0, 1], 2)) as conversation:
+        answers = conversation.answers([question, question._replace(sampled=True)])
+        assert [text[0] for text, _ in (*answers, conversation.best_answer(question, 3))] == ["A"] * 3

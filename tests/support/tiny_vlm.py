@@ -9,7 +9,8 @@ _MARKS = {
     "video_token": "<video>",
 }
 _TEMPLATE = (
-    "<s>User:{% for part in messages[0].content %}{{ part.text or '<image>' }}{% endfor %}<end_of_utterance>\nAnswer:"
+    "<s>User:{{ ' ' if messages[0].content[0].text }}"
+    "{% for part in messages[0].content %}{{ part.text or '<image>' }}{% endfor %}<end_of_utterance>\nAnswer:"
 )
 
 

@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vidcap.pretrained.vlm.asking import in_sequence, ranked, without_ill_fitting_people, without_invented_people
 from vidcap.text.english import dangles, first_clause, has_whole_clause, without_preamble, without_repeats
 
 
@@ -22,6 +21,11 @@ from vidcap.text.english import dangles, first_clause, has_whole_clause, without
         ("A boy rides a bike, waving at us.", True, "A boy rides a bike."),
         ("A match between Ayr and the Rovers.", True, "There is a match between Ayr and the Rovers."),
         ("A video game character is jumping. It is", False, "A video game character is jumping."),
+        ("A vibrant cityscape unfolds with tall towers.", True, "A vibrant cityscape unfolds with tall towers."),
+        ("A robot fires lasers.", True, "A robot fires lasers."),
+        ("A bottle of wine sits beside us.", True, "A bottle of wine sits beside us."),
+        ("A red sports car.", True, "There is a red sports car."),
+        ("The video shows horses in a river.", True, "There are horses in a river."),
         ("", True, ""),
     ],
 )
@@ -47,33 +51,3 @@ def test_a_servers_answer_loses_its_preamble_and_its_repeats():
     assert without_preamble("In this video, a man is skiing. He falls.") == "A man is skiing. He falls."
     assert without_preamble("The image depicts a calm lake.") == "There is a calm lake."
     assert without_repeats("A dog runs. It barks. A dog runs. It barks.") == "A dog runs. It barks."
-
-
-def test_agreement_wins_unless_the_frames_say_otherwise():
-    dog, brown, cat = (
-        "A black dog is running on sand.",
-        "A brown dog is running on sand.",
-        "A black cat is eating fish.",
-    )
-    assert ranked([cat, dog, brown, dog], {}) == [dog, brown, cat]
-    assert ranked([cat, dog, brown, dog], {cat: 0.14, dog: 0.02, brown: 0.02})[0] == cat
-
-
-def test_a_last_phrase_that_nothing_bears_out_is_dropped():
-    long, short = "A young woman is folding clothes in a barn.", "A young woman is folding clothes."
-    assert ranked([long], {}) == [short] and ranked([long, long], {}) == [long]
-    assert ranked(["A man is standing in a barn."], {}) == ["A man is standing in a barn."]
-
-
-def test_a_person_needs_witnesses_or_a_better_fit():
-    man, car = "A man is driving a car.", "A car is moving."
-    assert without_invented_people([man, car], [car, car]) == [car]
-    assert without_invented_people([man, car], [man, car]) == [man, car]
-    assert without_ill_fitting_people([man, car], {man: 0.08, car: 0.1}) == [car]
-    assert without_ill_fitting_people([man, car], {man: 0.12, car: 0.1}) == [man, car]
-
-
-def test_moments_are_told_in_order_and_once():
-    moments = [["A dog is running."], ["A black dog is running."], ["A cat is asleep."], ["Two birds are flying."]]
-    assert in_sequence(moments, 5) == "A dog is running. Then a cat is asleep. Finally, two birds are flying."
-    assert in_sequence(moments, 1) == "A dog is running."

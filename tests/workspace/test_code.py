@@ -19,7 +19,11 @@ def test_no_module_of_the_models_or_of_training_is_forgotten():
     found = {
         f"{folder}/{p.stem}" for folder in ("models", "pipeline/training") for p in (PACKAGE / folder).glob("*.py")
     }
-    assert found - set(code.TRAINING) == {"models/contract", "pipeline/training/repeating"}
+    assert found - set(code.TRAINING) == {
+        "models/contract",
+        "pipeline/training/repeating",
+        "pipeline/training/resuming",
+    }
 
 
 @pytest.mark.parametrize(

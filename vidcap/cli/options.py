@@ -54,7 +54,7 @@ weights = click.option(
 fast = click.option(
     "--fast",
     is_flag=True,
-    help="Reuse a frame's features until the picture changes. A pretrained model sees one frame.",
+    help="Reuse a frame's features until the picture changes. A smaller pretrained model sees one frame.",
 )
 ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster that shares these folders.")
 model = _together(
@@ -80,7 +80,7 @@ per_clip = click.option(
 prompting = _together(
     click.option("--style", type=click.Choice(list(STYLES)), help="A pretrained model's manner.  [default: short]"),
     click.option("--prompt", metavar="TEXT", help="What to ask a pretrained model."),
-    click.option("--frames", type=int, metavar="N", help="The most frames that a pretrained model sees.  [default: 3]"),
+    click.option("--frames", type=int, metavar="N", help="The most frames that a pretrained model sees.  [default: 4]"),
 )
 loading = _together(model, server, prompting, weights, fast, device)
 decoding = _together(

@@ -57,6 +57,7 @@ class MtleConfig:
 class VlmConfig:
     rank: Annotated[int, Meta(ge=1, le=1024)] = 8  # of the adapter
     prompt: str = "Describe this image in one short sentence."
+    frames: Annotated[int, Meta(ge=1, le=64)] = 1  # that share a prompt, in order
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ DEFAULT_PRESET = "sibnet"
 Own = Mapping[str, OwnSettings]  # the plug-ins' models, by name
 _NONE: Own = {}
 _PRESETS = Path(__file__).with_name("presets")
+_FORMERLY = {"vlm": "vlm-still"}  # what a preset was when older runs began
 _NOT_SETTINGS = ("base", "description", "features")
 
 
@@ -28,6 +29,7 @@ class _Features(msgspec.Struct, forbid_unknown_fields=True):
     fps: float | None = None
     max_frames: int | None = None
     int8: bool | None = None
+    unmerged: bool | None = None
     fast: bool | None = None
 
 
@@ -62,14 +64,17 @@ def reserved_names() -> set[str]:
 
 
 def load_config(
-    source: PathLike | Config = DEFAULT_PRESET, settings: Mapping[str, Any] | None = None, own: Own = _NONE
+    source: PathLike | Config = DEFAULT_PRESET,
+    settings: Mapping[str, Any] | None = None,
+    own: Own = _NONE,
+    former: bool = False,
 ) -> Config:
-    """`source` is a preset, a plug-in's model, a file or another Config."""
+    """`source` is a preset, a plug-in's model, a file or another Config. `former` reads presets as they once were."""
     given = checked(settings or {}, "--set", own)
     layers = (
         {source.model: checked(settings_in(source), "the run's settings", own)}
         if isinstance(source, Config)
-        else {where: _settings(content, where, own) for where, content in _layers(str(source), own).items()}
+        else {where: _settings(content, where, own) for where, content in _layers(str(source), own, former).items()}
     )
     nested: dict[str, Any] = {}
     for key, value in (pair for layer in (*layers.values(), given) for pair in layer.items()):
@@ -88,9 +93,9 @@ def load_config(
     return config
 
 
-def features_named(source: PathLike, own: Own = _NONE) -> dict[str, Any]:
+def features_named(source: PathLike, own: Own = _NONE, former: bool = False) -> dict[str, Any]:
     """The options of `extract` that a preset or a file asks for. A file's own replace all of its base's."""
-    for where, content in reversed(_layers(str(source), own).items()):
+    for where, content in reversed(_layers(str(source), own, former).items()):
         if "features" in content:
             try:
                 named = msgspec.convert(content["features"], _Features, strict=False)
@@ -163,7 +168,7 @@ def _full_key(key: str, where: str, types: Mapping[str, Any]) -> str:
     raise UsageError(f"{where}: there is no setting '{key}'. {suggest(key, choices)}")
 
 
-def _layers(source: str, own: Own) -> dict[str, dict[str, Any]]:
+def _layers(source: str, own: Own, former: bool = False) -> dict[str, dict[str, Any]]:
     """What each file holds, from the first base to `source` itself."""
     layers: list[tuple[str, dict[str, Any]]] = []
     beside, seen = Path(), set()
@@ -172,6 +177,7 @@ def _layers(source: str, own: Own) -> dict[str, dict[str, Any]]:
             layers.append((source, {"model": source}))
             source = DEFAULT_PRESET
             continue
+        source = _FORMERLY.get(source, source) if former else source
         path = _PRESETS / f"{source}.toml" if source in preset_names() else beside / source
         if not path.is_file():
             raise UsageError(f"'{source}' is neither a preset nor a file. {suggest(source, [*preset_names(), *own])}")

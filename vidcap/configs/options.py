@@ -8,30 +8,20 @@ from vidcap.configs.pretrained import DEFAULT_VOICE
 from vidcap.errors import UsageError, suggest
 
 _ABOUT_THE_SCENE = "Say only what you can see, and do not mention the video or its frames."
+_MOST_MEASURED = 96  # frames, which at the usual rate is all of half a minute
 Segments = Literal["shots"] | float  # seconds
 
 
-class Question(NamedTuple):
-    """For a model on this machine."""
-
-    instruction: str
-    tokens: int = 20  # the most in an answer
-    sentences: int = 0  # with none, it stops after its first clause
-    openings: tuple[str, ...] = ()  # the answer starts with one of these words
-    banned: tuple[str, ...] = ()  # and has none of these
-    sampled: bool = False  # or else each token is the likeliest
-
-
 class Style(NamedTuple):
-    instruction: str  # for a model on a server, which is shown all the frames at once
+    instruction: str  # for a model on a server
     sentences: int  # the most in an answer
     tokens: int
     frames: int
 
 
 STYLES = {
-    "short": Style(f"Describe what happens in one short sentence. {_ABOUT_THE_SCENE}", 1, 48, 3),
-    "detailed": Style(f"Describe what happens, in order, in up to five sentences. {_ABOUT_THE_SCENE}", 5, 160, 4),
+    "short": Style(f"Describe what happens in one short sentence. {_ABOUT_THE_SCENE}", 1, 48, 4),
+    "detailed": Style(f"Describe what happens, in order, in up to five sentences. {_ABOUT_THE_SCENE}", 5, 160, 6),
 }
 
 
@@ -68,9 +58,18 @@ class Prompting:
         return self.frames or (1 if self.style == "short" and (self.fast or self.prompt) else STYLES[self.style].frames)
 
     @property
-    def decoded(self) -> int:
+    def candidates(self) -> int:
         """How many frames, spread evenly, those are chosen from."""
         return 2 * self.shown + 3
+
+    @property
+    def measures(self) -> bool:
+        """Whether the caption tells of the light and the camera."""
+        return self.style == "detailed" and not self.prompt
+
+    @property
+    def decoded(self) -> int:
+        return max(self.candidates, _MOST_MEASURED * self.measures)
 
 
 def parse_segments(value: str | float | None) -> Segments | None:

@@ -1,9 +1,8 @@
 """The pretrained models that are used unless another is named."""
 
-DEFAULT_VLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"  # captions with nothing trained
-# Two SigLIPs, as each is the better at its job: see docs/results.md and docs/search.md.
-MATCHING_MODEL = "google/siglip-base-patch16-224"  # ranks that model's answers by the frames
-SEARCH_MODEL = "google/siglip2-base-patch16-224"  # finds moments by sight
+DEFAULT_VLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"  # captions with nothing trained
+FAST_VLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"  # does so for `--fast`
+SIGLIP = "google/siglip2-base-patch16-224"  # checks a caption's words against the frames, and finds moments by sight
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # compares captions, for search and for MTLE
 DEFAULT_VOICE = "en_US-ljspeech-medium"  # Piper's, for spoken description
 DEFAULT_BACKBONE = "resnet50.a1_in1k"  # makes the features that models are trained on

@@ -52,6 +52,7 @@ class Recipe:
     embedding_head: bool = False  # through CLIP's projection or a lone tower's pooling, which older recipes skip
     revision: str | None = None  # of a VLM whose vision tokens these are, so that it is tuned in the same one
     aliases: tuple[str, ...] = field(default=(), compare=False)  # other digests of the same weights
+    unmerged: bool = False  # a VLM's tower in 8 bits keeps every patch, as any other backbone does
 
     @classmethod
     def unknown(cls, name: str, width: int) -> "Recipe":
@@ -97,7 +98,8 @@ class Recipe:
             return f"imported '{self.backbone}', {self.weights}, of unknown recipe"
         cap = f", at most {self.sampling.max_frames} frames" if self.sampling.max_frames else ""
         name = f"{self.backbone} with its embedding head" if self.embedding_head else self.backbone
-        return f"{name} at {self.sampling.fps:g} fps{cap}, {self.precision}{', fast' if self.reuse else ''}"
+        switches = ", unmerged" * self.unmerged + ", fast" * bool(self.reuse)
+        return f"{name} at {self.sampling.fps:g} fps{cap}, {self.precision}{switches}"
 
 
 def recipe_differences(ours: Sequence[Recipe], theirs: Sequence[Recipe]) -> list[str]:

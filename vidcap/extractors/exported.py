@@ -32,6 +32,7 @@ class Identity:
             embedding_head=self.embedding_head,
             revision=self.revision,
             precision=precision,
+            unmerged=wanted.unmerged and precision == "int8" and self.revision is not None,  # nothing else merges
         )
 
 

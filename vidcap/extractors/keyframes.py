@@ -1,5 +1,6 @@
-"""Choose which of a clip's frames to show a model, by what is in them."""
+"""Choose which of a clip's frames to show a model, and which part of them, by what is in them."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ _SKETCH = (160, 160)
 _FAINTEST = 10  # levels of 255; a picture in which nothing stands out by more is blank
 # A frame is passed over if it has less than this share of what the clip's best frame has.
 _LEAST_ENTROPY, _LEAST_SHARPNESS = 0.7, 0.35
+_BAR = 24  # levels; a black bar has none higher
+_DIM, _BRIGHT = 45, 150  # median levels
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,33 @@ class _Measures:
             float(detail / (grey.std() + 1)),
             colours,
         )
+
+
+def without_bars(frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Crop the black bars that all the frames have on two opposite sides. Other black edges are the picture's own."""
+    if len({frame.shape for frame in frames}) != 1:
+        return list(frames)
+    brightest = functools.reduce(np.maximum, frames).max(2)
+    lit = brightest > min(_BAR, brightest.max() // 4)
+    rows, columns = _between_bars(lit.mean(1)), _between_bars(lit.mean(0))
+    return [np.ascontiguousarray(frame[rows, columns]) for frame in frames]
+
+
+def _between_bars(shares: np.ndarray) -> slice:
+    """From the share of each line that is lit. A bar may hold writing, but it ends sharply, as the dark does not."""
+    if len(lit := np.flatnonzero(shares > 0.5)) < len(shares) / 4:
+        return slice(None)
+    before, after = shares[: lit[0]][::-1], shares[lit[-1] + 1 :]
+    if min(len(before), len(after)) < 3 or abs(len(before) - len(after)) > len(shares) / 20:
+        return slice(None)
+    are_bars = max(before[2], after[2]) < 0.3 and np.median([*before, *after]) < 0.02
+    return slice(lit[0], lit[-1] + 1) if are_bars else slice(None)
+
+
+def light_of(frames: Sequence[np.ndarray]) -> str | None:
+    """Either "dim" or "bright", if every frame is."""
+    levels = [np.median(np.asarray(Image.fromarray(frame).convert("L"))) for frame in frames]
+    return "dim" if max(levels) < _DIM else "bright" if min(levels) > _BRIGHT else None
 
 
 def keyframes(frames: Sequence[np.ndarray], most: int) -> list[int]:

@@ -42,6 +42,12 @@ def thin(total: int, most: int | None, phase: float = 0.5) -> np.ndarray:
     )
 
 
+def deal(total: int, each: int) -> np.ndarray:
+    """(groups, each) frame numbers. Every group runs from start to end, and frames are repeated to fill them all."""
+    places = math.ceil(total / each) * each
+    return ((2 * np.arange(places) + 1) * total // (2 * places)).reshape(each, -1).T
+
+
 @dataclass(frozen=True)
 class Merged(Sampling):
     """The instants of further rates too, so that one pass over a video serves them all."""

@@ -52,7 +52,7 @@ class Search:
         self._choice, self._library, self._jobs = choice, library, jobs
         self._may_ask = True
         self._descriptions = _InTurn(
-            choice.describer, choice.workdir, jobs=jobs, cut=cut, may_ask=lambda: self._may_ask
+            choice.describer, choice.workdir, any_release=True, jobs=jobs, cut=cut, may_ask=lambda: self._may_ask
         )
         self._searcher = Searcher(self._descriptions, choice.device)
         self._searched: object = None  # the `_state` at the last search

@@ -31,7 +31,7 @@ class Service:
         self.choice, self.describer, self.workdir = choice, choice.describer, choice.workdir
         self.describer.warm_up()
         self.library, self.uploads, self.jobs = Library(self.workdir), Uploads(self.workdir), Jobs()
-        self._descriptions = Descriptions(self.describer, self.workdir)
+        self._descriptions = Descriptions(self.describer, self.workdir, any_release=True)
         self.search = Search(choice, self.library, self.jobs, partial(self.describe, keep=False))
         self._catalogue = Catalogue(self.workdir)
         self._cues_so_far: dict[str, list[Cue]] = {}  # of the video that is being cut, by digest

@@ -5,9 +5,8 @@ A wrong caption is cached, spoken and trained on, while a failed clip is only as
 
 import json
 import re
-from itertools import pairwise
 
-from vidcap.text.english import sentence_ends, whole_sentences, without_preamble, without_repeats
+from vidcap.text.english import sentence_ends, split_sentences, whole_sentences, without_preamble, without_repeats
 from vidcap.text.tokens import one_line, words
 
 
@@ -84,6 +83,10 @@ _MUSING = _any_of(
     r"(?:^|[.!?] )(?:hmm+|wait,|we (?:need to|should|must)\b)",
     r"(?:^|[.!?] )(?:thinking|thought|reasoning|analysis)(?: process)?(?::|\.\.\.)",
 )
+_CAMERA = _any_of(
+    r"\b(?:camera|shot|view) (?:\w+ ){0,2}(?:pan|tilt|zoom|mov|track|follow|pull|push|shak|static|station|still|stead)",
+    r"\b(?:camera|shot) (?:\w+ ){0,2}(?:fixed|hand-?held)|\b(?:static|hand-?held|tracking|panning) (?:camera|shot)",
+)
 _PLACEHOLDERS = {"string", "caption", "description", "n/a", "none", "null", "unknown"}
 
 
@@ -113,6 +116,12 @@ def caption_in(answer: str, most: int, finished: bool, prompted: bool) -> str:
     return whole_sentences(text, most, finished)
 
 
+def without_camera(caption: str, most: int) -> str:
+    """Up to `most` sentences, less any on how the camera moves, which a model cannot tell from a few frames."""
+    sentences = map(str.strip, split_sentences(caption))
+    return " ".join([each for each in sentences if each and not _CAMERA.search(each)][:most]) or caption
+
+
 def _caption_field(text: str) -> str:
     try:
         found, _ = json.JSONDecoder(strict=False).raw_decode(text)
@@ -130,7 +139,7 @@ def _without_small_talk(text: str) -> str:
     while opening := _OPENING.match(_straight(text)):
         text = _LABEL.sub("", text[opening.end() :]).lstrip()
     text = one_line(text if text == whole else text[:1].upper() + text[1:])
-    sentences = (text[start:end] for start, end in pairwise([0, *sentence_ends(text), len(text)]))
+    sentences = split_sentences(text)
     text = "".join(each for each in sentences if not _CLOSING.match(_straight(each).lstrip())).strip()
     wrapped = re.fullmatch(r"""["\u201c*_]([^"\u201c\u201d*_]+)["\u201d*_](\.?)""", text)
     return wrapped[1] + wrapped[2] if wrapped else text

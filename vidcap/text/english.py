@@ -42,6 +42,16 @@ _PREAMBLE = re.compile(
     re.IGNORECASE,
 )
 _AUXILIARY = re.compile(r"(?<!that )(?<!who )(?<!which )\b(?:is|are|was|were|has|have)\b")
+# No plural can stand in a phrase that opens with "a", so "unfolds" is the verb in "a busy city unfolds".
+_VERB_AFTER_ONE = re.compile(
+    r"\b[Aa]n? (?:(?!(?:of|in|on|at|with|and|by|to|from|for|near|under|over|through|few|the|an?|his|her|\w+'s"
+    r"|\w+ing)\b)[\w-]+ ){1,4}"
+    r"(?!(?:sports|news|arts|series|lens|towards|upstairs|indoors|outdoors|kids)\b)[a-z]{2,}[^\Wsuia]s\b"
+)
+_COMMON_VERB = re.compile(
+    r"(?<!\bof)(?<!\bto)(?<!\bthe)(?<!\bthat)(?<!\bwith) (?:sits|stands|walks|runs|holds|speaks|talks|rides|flows"
+    r"|performs|sings|lies|rests|unfolds|stretches|appears|moves|uses)\b"
+)
 _MAYBE_VERB = re.compile(r"[a-z]{2}[^\Wsu]s (?:an?|the|his|her|its|their|on|in|at|to|down|up|through|across|into|by)\b")
 _MAYBE_PLURAL_VERB = re.compile(
     r"(?:[a-z]{2}[^\Wsu]s|[Pp]eople|men|children) "
@@ -52,14 +62,25 @@ _NEXT_CLAUSE = re.compile(
     r"|,?\s(?=(?:but|while|which|that|as|who|where|with (?:the )?text"
     r"|and (?:an?|the|s?he|it|they|then|there|is|are|has))\b)"
 )
-_PHRASE = re.compile(r"\s(?=(?:and|with|in|on|at|near|next|from|for|by|using|wearing|holding|into|to)\s)")
-_ADJECTIVE = r"(?:large|small|big|tall|long|dark|bright|black|white|red|blue|green|dimly lit|\w{3,}(?:ful|ous|ish|ed))"
-_PLURAL = re.compile(r"(?:two|three|four|five|several|some|many|people)\b", re.IGNORECASE)
+_PHRASE = re.compile(
+    r"\s(?=(?:and|with|in|on|at|near|next|from|for|by|using|wearing|holding|into|to|under|against|during|surrounded"
+    r"|filled|featuring|showing)\s)"
+)
+COLOUR = (
+    r"(?:(?:light|dark|bright|pale)[ -])?"
+    r"(?:red|orange|yellow|green|blue|purple|pink|brown|black|white|gr[ae]y|golden|gold|silver|beige|blonde?)"
+)
+_ADJECTIVE = rf"(?:large|small|big|tall|long|dark|bright|natural|{COLOUR}|dimly lit|\w{{3,}}(?:ful|ous|ish|ed))"
+_PLURAL = re.compile(r"(?:two|three|four|five|several|some|many|people|men|women|children|\w{2,}[^\Wsui]s)\b", re.I)
 
 
 def keywords(words: Sequence[str]) -> list[str]:
     """The caption less its stop words; the whole caption if nothing else would be left."""
     return [word for word in words if word not in _STOP_WORDS] or list(words)
+
+
+def is_stop_word(word: str) -> bool:
+    return word in _STOP_WORDS
 
 
 def dangles(caption: str) -> bool:
@@ -72,10 +93,14 @@ def sentence_ends(text: str) -> list[int]:
     return [end for end in ends if not _NO_END.search(text, max(0, end - _LONGEST_ABBREVIATION), end)]
 
 
+def split_sentences(text: str) -> list[str]:
+    """With their spaces, so that they join into the text again. The last is whatever follows the last end."""
+    return [text[start:end] for start, end in pairwise([0, *sentence_ends(text), len(text)])]
+
+
 def without_repeats(text: str) -> str:
     """Each sentence once."""
-    ends = sentence_ends(text)
-    sentences = [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
+    sentences = split_sentences(text)
     return "".join(each for at, each in enumerate(sentences) if each.strip() not in map(str.strip, sentences[:at]))
 
 
@@ -122,11 +147,13 @@ def first_clause(text: str, finished: bool) -> str:
     return text and (text if _verb(text) else _there_is(text)) + ("" if text.endswith(("!", "?", '."')) else ".")
 
 
-def without_last_phrase(clause: str) -> tuple[str, str]:
-    """A shorter sentence that is still whole, and what was taken off. That is nothing if there is none."""
-    text = clause.removesuffix(".")
-    cuts = [at for at in _breaks(text, _PHRASE) if not text[at:].startswith((" and ", " to ", " by ", " for "))]
-    return (f"{text[: cuts[-1]].rstrip(',')}.", text[cuts[-1] :]) if cuts else (clause, "")
+def phrase_breaks(clause: str) -> list[int]:
+    """Where each phrase starts that follows the verb."""
+    return _breaks(clause, _PHRASE)
+
+
+def surely_has_verb(clause: str) -> bool:
+    return bool(_sure_verb(clause))
 
 
 def has_whole_clause(text: str) -> bool:
@@ -140,20 +167,25 @@ def _plain(text: str) -> str:
 
 
 def _verb(text: str) -> re.Match[str] | None:
-    """Only an auxiliary is sure to be one: "rides" may be a noun."""
     text = re.split(r", (?:an?|the|one|with) | where ", text)[0]  # a verb after these is another subject's
-    return _AUXILIARY.search(text) or (_MAYBE_PLURAL_VERB if _PLURAL.match(text) else _MAYBE_VERB).search(text)
+    return _sure_verb(text) or (_MAYBE_PLURAL_VERB if _PLURAL.match(text) else _MAYBE_VERB).search(text)
+
+
+def _sure_verb(text: str) -> re.Match[str] | None:
+    return _AUXILIARY.search(text) or _VERB_AFTER_ONE.search(text) or _COMMON_VERB.search(text)
 
 
 def _breaks(text: str, pattern: re.Pattern[str]) -> list[int]:
     """Where the text can be cut: after its verb or, if it has none, after a few words."""
     after = verb.end() if (verb := _verb(text)) else len(" ".join(text.split()[:3]))
-    return [found.start() for found in pattern.finditer(text, after) if _ends(text[: found.start()], after)]
+    return [found.start() for found in pattern.finditer(text, after) if _ends(text, found.start(), after)]
 
 
-def _ends(text: str, verb: int) -> bool:
+def _ends(whole: str, end: int, verb: int) -> bool:
     """Whether a clause can end here. Not in "is holding a large, red ball", a quotation or half of a pair."""
-    adjective = re.search(rf"\ban? {_ADJECTIVE}(?:, [\w-]+)*$", text)
+    text = whole[:end]
+    adjective = re.search(rf"\ban? (?!orange$){_ADJECTIVE}(?:,? {_ADJECTIVE}|, [\w-]+)*$", text)
+    adjective = adjective or (re.search(rf"\b{COLOUR}$", text) and re.match(rf",? (?:and )?{COLOUR}\b", whole[end:]))
     unpaired = text.count('"') % 2 or re.search(r"\b(?:between|both) (?!.*\b(?:and|two)\b)", text)
     return len(text) > verb and not (
         dangles(text) or text.endswith((" placed", " filled", " seen")) or adjective or unpaired

@@ -3,7 +3,6 @@
 import shutil
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,8 +52,11 @@ def test_each_good_clip_gets_its_own_caption_in_any_company_and_none_is_stored(d
 
 
 def test_a_span_gets_one_caption_whether_it_is_named_or_cut(describer):
+    def alone(footage, earlier):
+        return describer.describe_footage(footage, 1)
+
     film = clip(joined(Path("film.mp4"), ["videos/clip0.mp4", "videos/clip2.mp4"]))
-    cues = list(describe_segments(describer, film, 2.0, partial(describer.describe_footage, beam=1), Workdir.at(None)))
+    cues = list(describe_segments(describer, film, 2.0, alone, Workdir.at(None)))
     assert [(cue.start, cue.end) for cue in cues] == [(0, 2), (2, 4)]
     spans = [replace(film.example, start=cue.start, end=cue.end) for cue in cues]
     assert captions(describer, spans) == {example: cue.caption for example, cue in zip(spans, cues, strict=True)}
@@ -91,7 +93,8 @@ def test_a_span_is_shown_its_own_frames():
     spans = [(None, None), (0, 2), (2.5, 9), (1.05, 1.1), (20, 30)]
     examples = [replace(clip("a.mp4").example, start=start, end=end) for start, end in spans]
     seen = frames_of(examples, form, 2, Workdir.at(None), failed)
-    assert [[round(frame.mean() / 20) for frame in frames] for _, frames, _ in seen] == [[3, 9], [1, 4], [9, 11], [3]]
+    levels = [([round(frame.mean() / 20) for (frame,) in own.frames], own.times * 3) for _, own, _ in seen]
+    assert [own for own, _ in levels] == [[3, 9], [1, 4], [9, 11], [3]] == [pytest.approx(at) for _, at in levels]
     assert "no frames at that time" in failed[Path("a.mp4")]
 
 

@@ -21,7 +21,7 @@ import vidcap
 from tests.support import TINY_BACKBONE, VIDCAP, noise_video
 from tests.support.chat_server import completion, refusal
 from tests.support.server import serving
-from vidcap.configs.pretrained import DEFAULT_VLM
+from vidcap.configs.pretrained import FAST_VLM
 from vidcap.media.pyav import write_video
 from vidcap.text.english import BLANK
 
@@ -56,9 +56,7 @@ def test_a_real_server_says_what_it_sees(cli, monkeypatch):
     ball = np.where((np.hypot(x - 160, y - 120) < 70)[..., None], [230, 20, 20], [255, 255, 255]).astype(np.uint8)
     write_video(Path("ball.mp4"), [ball] * 3, 3)
     # Its files, but with a frame as one tile and not thirteen.
-    folder = shutil.copytree(
-        snapshot_download(DEFAULT_VLM, ignore_patterns="onnx/*"), "model", copy_function=os.symlink
-    )
+    folder = shutil.copytree(snapshot_download(FAST_VLM, ignore_patterns="onnx/*"), "model", copy_function=os.symlink)
     settings = Path(folder, "preprocessor_config.json")
     text = settings.read_text().replace('"do_image_splitting": true', '"do_image_splitting": false')
     settings.unlink()
@@ -95,6 +93,23 @@ def test_requests_suit_every_server_and_nothing_is_asked_twice(chat_server, flag
     assert [part["type"] for part in request["messages"][0]["content"]] == ["text", "image_url"] * 2 + ["text"]
     assert (request["model"], request["key"]) == ("some:model", f"Bearer {KEY}")
     assert not [path for path in work.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_a_server_is_told_what_was_measured_and_its_own_word_on_the_camera_is_dropped(chat_server):
+    wall = np.random.default_rng(0).integers(0, 60, (30, 70, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    write_video(Path("pan.mp4"), [wall[:, left : left + 320] for left in range(0, 240, 20)], 3)
+    chat_server.answer = lambda *_: completion("A man looks at the camera. The camera slowly zooms in. It is a wall.")
+    said = vidcap.load("m", server=chat_server.url, style="detailed").caption("pan.mp4")
+    assert said == "A man looks at the camera. It is a wall. The camera pans right."
+    *shown, asked = chat_server.requests[0]["messages"][0]["content"]
+    assert "The light is dim. The camera pans right." in asked["text"]
+    assert len(shown) == 12 and "six frames from a 0:00:04" in shown[0]["text"] and "00:03" in shown[-2]["text"]
+
+
+def test_a_server_is_told_the_line_before(chat_server, flags, cli):
+    first, _ = cli("caption", *videos(1, 4), *flags, "--segments", 2, "--format", "jsonl").stdout.splitlines()
+    asked = [request["messages"][0]["content"][-1]["text"] for request in chat_server.requests]
+    assert chat_server.requests[0]["caption"] in first and chat_server.requests[0]["caption"] in asked[1] != asked[0]
 
 
 def test_options_that_a_server_refuses_are_left_out(chat_server, flags, cli):

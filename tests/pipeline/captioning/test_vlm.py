@@ -11,7 +11,7 @@ import torch
 
 import vidcap
 from tests.support import AWKWARD, TINY_BACKBONE, TINY_FLAGS, noise_video
-from vidcap.configs.pretrained import DEFAULT_VLM, MATCHING_MODEL
+from vidcap.configs.pretrained import DEFAULT_VLM, FAST_VLM, SIGLIP
 from vidcap.configs.recipe import Sampling
 from vidcap.media.pyav import write_video
 from vidcap.media.video import sample_video
@@ -40,25 +40,28 @@ def test_with_no_run_the_real_model_says_what_it_sees_and_passes_over_black(cli,
     ball, blank = (line.split("\t")[1] for line in result.stdout.splitlines())
     assert re.fullmatch(r"(An?|There is) [^.]*\bred\b[^.]*\.", ball) and not dangles(ball) and blank == BLANK
     assert not {"person", "man", "video"} & set(words(ball))
-    assert DEFAULT_VLM in result.stderr and "1.0 GB" in result.stderr and MATCHING_MODEL in result.stderr
+    assert DEFAULT_VLM in result.stderr and "2.0 GB" in result.stderr and SIGLIP in result.stderr
     cli("clean", "--yes")
     assert len(list(work.glob("captions/*/*/*.json"))) == 2
 
 
 def test_the_real_model_tells_what_happens_in_order_without_siglip_if_fast(cli):
-    stripes = np.where(np.arange(320)[:, None] // 40 % 2, [20, 20, 230], [255, 255, 255]).astype(np.uint8)
-    write_video(Path("a.mp4"), [disc([230, 20, 20])] * 3 + [np.tile(stripes, (240, 1, 1))] * 3, 3)
+    square = np.pad(
+        np.full((120, 120, 3), [20, 20, 230], np.uint8), ((60, 60), (100, 100), (0, 0)), constant_values=255
+    )
+    write_video(Path("a.mp4"), [disc([230, 20, 20])] * 3 + [square] * 3, 3)
     result = cli("caption", "a.mp4", "--style", "detailed", "--fast", "--frames", 2)
-    assert re.search(r"\bred\b.*\. Then .*\bblue\b", result.stdout) and MATCHING_MODEL not in result.stderr
+    assert re.search(r"\bred\b.*\. Then .*\bblue\b", result.stdout)
+    assert FAST_VLM in result.stderr and SIGLIP not in result.stderr
 
 
 def test_each_caption_comes_out_before_the_last_is_made(babbler, videos, monkeypatch):
     real, first_is_out = LocalDescriber._captions, threading.Event()
     last = next(sample_video(videos[2], Sampling()).frames).rgb
 
-    def slow(self, frames, *rest):
-        assert not np.array_equal(frames[0], last) or first_is_out.wait(30)
-        return real(self, frames, *rest)
+    def slow(self, footage, *rest):
+        assert not np.array_equal(footage.frames[0][0], last) or first_is_out.wait(30)
+        return real(self, footage, *rest)
 
     monkeypatch.setattr(LocalDescriber, "_captions", slow)
     rows = vidcap.load(babbler).stream("videos", {})

@@ -28,7 +28,7 @@ def _without_curves(monkeypatch):
     skip_curves(monkeypatch)
 
 
-@pytest.mark.parametrize("preset", [name for name in preset_names() if name != "vlm"])
+@pytest.mark.parametrize("preset", [name for name in preset_names() if load_config(name).model != "vlm"])
 def test_every_preset_trains_an_epoch_and_captions(preset, tmp_path):
     # At its own sizes, but for the 200 million parameters of the authors' MTLE.
     settings = {"train.min_epoch_steps": 0, "data.max_words": 6} | ({"hidden": 64} if preset == "mtle-paper" else {})

@@ -57,6 +57,10 @@ class Describer(ABC):
     def settings(self, beam: int | None) -> str:
         """A key of all else that its captions depend on."""
 
+    def earlier_settings(self, beam: int | None) -> str | None:
+        """What `settings` was for a pretrained model in the last release, if its captions were made another way."""
+        return None
+
     @abstractmethod
     def warm_up(self) -> None:
         """Load now whatever would be loaded for the first video."""
@@ -68,8 +72,8 @@ class Describer(ABC):
         """Each clip or span as it is done. Videos that get no caption are announced, and go into `failed`."""
 
     @abstractmethod
-    def describe_footage(self, footage: Footage, beam: int | None) -> str:
-        """As `describe`, for a span that is decoded already."""
+    def describe_footage(self, footage: Footage, beam: int | None, earlier: str = "") -> str:
+        """As `describe`, for a span that is decoded already. A model may avoid repeating `earlier`, the line before."""
 
     def describe_frames(self, frames: Frames, beam: int | None) -> str:
         """What `describe` would say of a file that held these frames."""

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,11 +25,12 @@ from vidcap.pipeline.footage import Footage
 from vidcap.pipeline.footage.shots import Segmenter
 from vidcap.pipeline.misread import retire_misread
 from vidcap.text.cues import WHOLE, Cue
-from vidcap.workspace import Workdir
+from vidcap.workspace import PRETRAINED, Workdir
 from vidcap.workspace.catalogue import Clip, Entry
 from vidcap.workspace.feedback import Correction, corrections_of, uncovered
 
 FORMAT = 1
+T = TypeVar("T")
 _NEARLY_ALL = 0.9  # of a video; a correction that lasts so long describes all of it
 
 
@@ -56,10 +58,10 @@ class _CaptionCache:
 
     folder: Path  # of one model with one set of settings
     write_only: bool
+    earlier: tuple[Path, ...] = ()  # folders that are read for what it lacks
 
     def said(self, example: Example) -> Said | None:
-        path = self._path(example.digest, example.start, example.end)
-        return None if self.write_only else read_cached(path, Said, FORMAT)
+        return self._read(Said, example.digest, example.start, example.end)
 
     def add_said(self, example: Example, said: Said) -> None:
         record = _Said(**vars(said), video=example.digest)
@@ -67,11 +69,15 @@ class _CaptionCache:
 
     def cues(self, digest: str, how: Segments) -> list[Cue]:
         """Empty if there are none yet."""
-        found = None if self.write_only else read_cached(self._path(digest, how, FORMAT), _Cues, FORMAT)
+        found = self._read(_Cues, digest, how, FORMAT)
         return found.cues if found else []
 
     def add_cues(self, digest: str, how: Segments, cues: list[Cue]) -> None:
         write_record(self._path(digest, how, FORMAT), _Cues(cues, digest), FORMAT)
+
+    def _read(self, kind: type[T], *key: object) -> T | None:
+        folders = () if self.write_only else (self.folder, *self.earlier)
+        return next(filter(None, (read_cached(each / self._path(*key).name, kind, FORMAT) for each in folders)), None)
 
     def _path(self, *key: object) -> Path:
         return self.folder / f"{key_of(*key)}.json"
@@ -91,11 +97,17 @@ class Descriptions:
     workdir: Workdir
     beam: int | None = None
     again: bool = False  # ask the model even for what is cached, and replace that
+    any_release: bool = False  # so that a library keeps the captions that it had, until it is captioned again
 
     @property
     def _cache(self) -> _CaptionCache:
         """Not kept, as a server's model may change."""
-        return _CaptionCache(self.workdir.captions / self.describer.weights / self._settings, self.again)
+        return _CaptionCache(self.workdir.captions / self.describer.weights / self._settings, self.again, self._earlier)
+
+    @cached_property
+    def _earlier(self) -> tuple[Path, ...]:
+        settings = self.any_release and self.describer.earlier_settings(self.beam)
+        return tuple(sorted(self.workdir.captions.glob(f"{PRETRAINED}*/{settings}"))) if settings else ()
 
     @cached_property
     def _settings(self) -> str:
@@ -163,19 +175,24 @@ class Descriptions:
             yield cue
         self._cache.add_cues(clip.digest, how, found)
 
-    def _say(self, clip: Clip, reached: Callable[[float], None], footage: Footage) -> str:
+    def _say(self, clip: Clip, reached: Callable[[float], None], footage: Footage, earlier: str) -> str:
         reached(float(footage.times[0]))
         if not self.describer.costly:
-            return self.describer.describe_footage(footage, self.beam)
+            return self.describer.describe_footage(footage, self.beam, earlier)
         segment = replace(clip.example, start=float(footage.times[0]), end=float(footage.times[-1] + 1 / DEFAULT_FPS))
         if (said := self._cache.said(segment)) is None:
-            said = Said(self.describer.describe_footage(footage, self.beam))
+            said = Said(self.describer.describe_footage(footage, self.beam, earlier))
             if said.caption:
                 self._cache.add_said(segment, said)
         return said.caption
 
     def is_stored(self, clip: Clip, how: Segments | None) -> bool:
         return bool(self.stored_cues(clip, how) if how else self._cache.said(clip.example))
+
+    def outdated(self, clips: list[Clip], how: Segments | None) -> list[Clip]:
+        """Those that only an earlier release has captioned."""
+        library = replace(self, any_release=True)
+        return [c for c in clips if library._earlier and library.is_stored(c, how) and not self.is_stored(c, how)]
 
     def stored_cues(self, clip: Clip, how: Segments | None) -> list[Cue]:
         """Empty if the model would have to run."""
@@ -208,14 +225,14 @@ class Descriptions:
 
 
 def describe_segments(
-    describer: Describer, clip: Clip, how: Segments, say: Callable[[Footage], str], workdir: Workdir
+    describer: Describer, clip: Clip, how: Segments, say: Callable[[Footage, str], str], workdir: Workdir
 ) -> Iterator[Cue]:
     """Cues that cover the whole video, each as soon as it closes. Neighbours with equal captions are one cue."""
     cue: Cue | None = None
     with closing(Segmenter(clip, describer.forms, describer.rates, how, workdir)) as segmenter:
         for segment in segmenter.segments:
             footage = Footage(np.array([each.time for each in segment]), [each.frame for each in segment])
-            caption, start = say(footage), round(segment[0].time, 3)
+            caption, start = say(footage, cue.caption if cue else ""), round(segment[0].time, 3)
             if cue and caption in ("", cue.caption):
                 continue
             if cue:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from vidcap.configs.options import Prompting
-from vidcap.configs.pretrained import DEFAULT_VLM
+from vidcap.configs.pretrained import DEFAULT_VLM, FAST_VLM
 from vidcap.errors import UsageError
 from vidcap.files import PathLike
 from vidcap.pipeline.captioning import Describer
@@ -82,13 +82,13 @@ def choose(
     """
     asked = {name: value for name, value in steering.items() if value is not None}
     file = None if weights is None else Path(weights).absolute()
-    kind, source = _find(model, server, workdir, vlm_only)
+    kind, source = _find(model, server, workdir, vlm_only, FAST_VLM if fast else DEFAULT_VLM)
     return Choice(
         kind, source, workdir, device, file, fast, Prompting(**asked) if asked else None, (server or "").rstrip("/")
     )
 
 
-def _find(model: PathLike | None, server: str | None, workdir: Workdir, vlm_only: bool) -> tuple[Kind, str]:
+def _find(model: PathLike | None, server: str | None, workdir: Workdir, vlm_only: bool, usual: str) -> tuple[Kind, str]:
     if server is not None:
         if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[^\s?#]*)?", server, re.ASCII):
             raise UsageError(  # without repeating it, as it may hold a password
@@ -99,7 +99,7 @@ def _find(model: PathLike | None, server: str | None, workdir: Workdir, vlm_only
         return "remote", str(model)
     if model is None and latest_run(workdir) is None:
         log.info("%s holds no trained model.", workdir.root)
-        return "vlm", DEFAULT_VLM
+        return "vlm", usual
     if model and (name := vlm_named(model)):
         return "vlm", name
     if vlm_only:

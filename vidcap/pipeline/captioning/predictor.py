@@ -183,8 +183,13 @@ class Predictor:
         """Encode each view alone, then let the decoder attend to all of a clip's views together."""
         arrays = pad_frames([view for views in clips for view in views])
         features, mask = (torch.from_numpy(array).to(self.model.feature_mean.device) for array in arrays)
-        sizes = [sum(map(len, views)) for views in clips]
-        parts = features, *self.model.encode(features, mask)
-        features, *rest = (pad_sequence(list(part[mask].split(sizes)), batch_first=True) for part in parts)
-        frames = Memory(*rest)
-        return Encoded(frames, self.model.recalled(frames, features), self.model.looks(features, frames.mask))
+        memory, views = self.model.encode(features, mask), list(map(len, clips))
+        frames = Memory(*_by_clip(memory, memory.mask, views))
+        features, mask = _by_clip((features, mask), mask, views)
+        return Encoded(frames, self.model.recalled(frames, features), self.model.looks(features, mask))
+
+
+def _by_clip(parts: Iterable[Tensor], mask: Tensor, views: list[int]) -> list[Tensor]:
+    """Each has a row for every view. Lay the real steps of a clip's views end to end."""
+    sizes = [int(own.sum()) for own in mask.cpu().split(views)]
+    return [pad_sequence(list(part[mask].split(sizes)), batch_first=True) for part in parts]

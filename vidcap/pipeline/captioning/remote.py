@@ -11,8 +11,8 @@ import numpy as np
 from vidcap.configs.options import Prompting
 from vidcap.errors import UsageError, VidcapError
 from vidcap.files import key_of, read_cached, write_record
-from vidcap.media.images import to_jpeg
-from vidcap.pipeline.captioning.vlm import VlmDescriber
+from vidcap.pipeline.captioning.vlm import Shown, VlmDescriber
+from vidcap.text.answers import without_camera
 from vidcap.workspace import PRETRAINED, Workdir
 
 log = logging.getLogger(__name__)
@@ -83,10 +83,23 @@ class RemoteDescriber(VlmDescriber):
             self._announced = True
             log.info("Sending frames to %s at %s.", self.name, self._url)
 
-    def _answer(self, frames: list[np.ndarray], beam: int, each: int) -> list[str]:
+    def _answer(self, shown: Shown, beam: int, each: int) -> list[str]:
         self.warm_up()
-        return self._vlm(list(map(to_jpeg, frames)), self._how, each)
+        captions = self._vlm(shown.view, self._how, _facts(shown), each)
+        if not self._how.measures:
+            return captions
+        return [without_camera(caption, self._how.sentences - bool(shown.camera)) for caption in captions]
 
     def _can_tell(self, blank: np.ndarray) -> bool:
         """A large model names a plain colour truly."""
         return super()._can_tell(blank) or bool(blank.max() > _BLACK)
+
+
+def _facts(shown: Shown) -> str:
+    """What a server is told beside the frames."""
+    facts = [shown.light and f"The light is {shown.light}.", shown.camera]
+    measured = " ".join(filter(None, facts))
+    return " ".join(
+        [f"This was measured: {measured}"] * bool(measured)
+        + [f"The shot before was described as: {shown.earlier} Say what is new."] * bool(shown.earlier)
+    )

@@ -93,7 +93,7 @@ class TrainedDescriber(Describer):
                 yield example, Said(sentence, seconds[example])
                 advance(1)
 
-    def describe_footage(self, footage: Footage, beam: int | None) -> str:
+    def describe_footage(self, footage: Footage, beam: int | None, earlier: str = "") -> str:
         with if_out_of_memory(self._no_memory):
             return next(self.predictor(beam).captions([self.features_of(footage)]))
 

@@ -10,6 +10,7 @@ import numpy as np
 from vidcap.configs import SearchConfig
 from vidcap.cores import usable_cores
 from vidcap.data.examples import interleave
+from vidcap.media.sampling import deal
 from vidcap.pipeline.checkpoint import Checkpoint, Description
 from vidcap.pretrained.vlm.exported import load_smol_vlm
 from vidcap.pretrained.vlm.tuned import Tuned
@@ -40,7 +41,9 @@ class TunedPredictor:
         return self.model.vocabulary.decode(mbr_choice(likeliest, samples, self.description.rarity))
 
     def _frames(self, clip: np.ndarray) -> np.ndarray:
-        return clip[np.concatenate(interleave(len(clip), self.description.span, self.search.views))]
+        """(prompts, the frames of each, width)."""
+        views = interleave(len(clip), self.description.span, self.search.views)
+        return clip[np.concatenate([view[deal(len(view), self.description.config.vlm.frames)] for view in views])]
 
 
 def load_tuned(checkpoint: Checkpoint, device: str, workdir: Workdir) -> Tuned | None:

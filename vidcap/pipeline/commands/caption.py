@@ -132,8 +132,8 @@ class Model:
         if not (clips := _clips(given, workdir, failed)):
             return  # and download nothing
         descriptions = Descriptions(describer, workdir, beam, again and ray is None)
-        if again:
-            _unindex(descriptions, clips)
+        if replaced := clips if again else descriptions.outdated(clips, how):
+            _unindex(descriptions, replaced)
         if ray is not None:  # fill the cache, which is then read as usual
             job = replace(self._choice), beam, how, again
             failed |= settle(clips, Cluster(ray, self._choice.device).spread(_work, job, clips), "Captioning")
@@ -161,7 +161,7 @@ def load(
     The default is the latest run's best checkpoint, or if there is none, a small pretrained model.
     For a trained model, `weights` is the backbone's local file, if that has moved, and `fast` is as in `extract`.
     A pretrained one is steered by `style` ("short" or "detailed") and `prompt`, and is shown up to `frames` frames.
-    With `fast`, it gives its first answer about one frame.
+    With `fast`, it sees one frame, and the default one is smaller.
     With `server`, the base address of an OpenAI-compatible API, `model` names one that it has. `prefix` goes before
     each caption. `plugin` names the file or module that defines a checkpoint's model, if that is the user's own.
     """
@@ -175,9 +175,7 @@ def load(
 
 def _warn_if_untaught(run: Run) -> None:
     if clips := too_few_clips(run):
-        remedy = (
-            f" For better ones, add `--model {DEFAULT_VLM}`, or tune that model: `vidcap train VIDEOS --config vlm`."
-        )
+        remedy = f" For better ones, add `--model {DEFAULT_VLM}`, or tune a model: `vidcap train VIDEOS --config vlm`."
         log.warning(
             "The run '%s' had only %s, too few to learn from scratch, so expect poor captions of new videos.%s",
             *(run.name, count(clips, "captioned clip"), "" if run.record().recipe.imported else remedy),

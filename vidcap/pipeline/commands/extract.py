@@ -32,6 +32,7 @@ def extract(
     max_frames: int | None = None,
     fast: bool = False,
     int8: bool = False,
+    unmerged: bool = False,
     decoder: str = "auto",
     device: str = "auto",
     workers: int | None = None,
@@ -53,9 +54,9 @@ def extract(
     videos, unfound = find_videos(as_paths(paths), folder.root)
     videos = [video for video in videos if int(key_of(video.id), 16) % parts == index]
     clips, failed = identify(videos, unfound, folder)
-    catalogue, attempted = Catalogue(folder), list[Clip]()
+    catalogue, attempted, reuse = Catalogue(folder), list[Clip](), FAST_REUSE if fast else 0.0
     for number, (name, file) in enumerate(sources if clips else []):
-        wanted = Recipe(sampling, name, "", None, "int8" if int8 else "float32", FAST_REUSE if fast else 0.0)
+        wanted = Recipe(sampling, name, "", None, "int8" if int8 else "float32", reuse, unmerged=unmerged)
         # Working out a recipe takes torch and the weights, so the answer for these options is remembered.
         request = key_of(wanted, weights_version(name, file), device, ray)
         before = catalogue.recipe_for(request)

@@ -77,9 +77,7 @@ def plot_attention(checkpoint: Path, video: Path, output: Path, workdir: Workdir
     describer = TrainedDescriber(checkpoint, workdir)
     predictor = describer.predictor()
     if not isinstance(predictor, Predictor) or predictor.description.config.model == "vlm":
-        raise VidcapError(
-            f"{checkpoint}: a tuned VLM writes each sentence from one frame, so there is nothing to draw."
-        )
+        raise VidcapError(f"{checkpoint}: a tuned VLM has no attention to single frames that could be drawn.")
     recipe = describer.checkpoint.description.recipe
     if recipe.preprocessing is None:
         raise VidcapError(f"{checkpoint}: it was trained on imported features, so it cannot read raw video.")

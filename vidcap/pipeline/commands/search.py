@@ -43,7 +43,7 @@ def search(
     if model or server or any(video.described for video in videos):
         with using(plugin):
             describer = choose(model, folder, device, server=server).describer
-        searcher = Searcher(Descriptions(describer, folder), device)
+        searcher = Searcher(Descriptions(describer, folder, any_release=True), device)
     else:
         searcher = Searcher(folder, device)
     searcher.refresh(videos, by_sight=image is not None)

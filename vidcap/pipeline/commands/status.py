@@ -81,7 +81,12 @@ def _extract_flags(recipe: Recipe, add: bool, catalogue: Catalogue) -> list[str]
         "--fps": recipe.sampling.fps != DEFAULT_FPS and f"{recipe.sampling.fps:g}",
         "--max-frames": recipe.sampling.max_frames,
     }
-    switches = {"--fast": recipe.reuse, "--int8": recipe.precision == "int8", "--add": add}
+    switches = {
+        "--fast": recipe.reuse,
+        "--int8": recipe.precision == "int8",
+        "--unmerged": recipe.unmerged,
+        "--add": add,
+    }
     words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
     return words + [flag for flag, on in switches.items() if on]
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from vidcap.configs import Config
-from vidcap.configs.loading import checked, default_preset, features_named, load_config, settings_in
+from vidcap.configs.loading import checked, default_preset, features_named, load_config
 from vidcap.configs.pretrained import DEFAULT_VLM
-from vidcap.configs.recipe import Recipe, recipe_differences
+from vidcap.configs.recipe import Recipe
 from vidcap.data.annotations.rows import ReadOptions
 from vidcap.data.splits import FEWEST_TO_LEARN, FEWEST_WITH_SPLITS, copies_across_splits
 from vidcap.data.store import FeatureStore
@@ -25,18 +25,19 @@ from vidcap.pipeline.checkpoint import Checkpoint, read_checkpoint
 from vidcap.pipeline.commands.extract import extract
 from vidcap.pipeline.corpus import gather, split_sizes
 from vidcap.pipeline.features.provider import prepare_spans, renew_misread
-from vidcap.pipeline.plugins import Plugins, named_models, own_settings, using
+from vidcap.pipeline.plugins import Plugin, Plugins, named_models, own_settings, using
 from vidcap.pipeline.training import Task, fit
 from vidcap.pipeline.training.distributed import Ranks, joined
 from vidcap.pipeline.training.initialisation import check_origin
 from vidcap.pipeline.training.repeating import Original
+from vidcap.pipeline.training.resuming import continuing, differences, is_begun, likely_runs
 from vidcap.pretrained.vlm.exported import is_tunable
 from vidcap.runtime.devices import captioner_device, if_out_of_memory, is_cpu
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue
-from vidcap.workspace.code import UNRECORDED, training_code
+from vidcap.workspace.code import training_code
 from vidcap.workspace.discovery import Paths, absolute, as_paths
-from vidcap.workspace.runs import Run, best_epoch, find_checkpoint, fingerprint
+from vidcap.workspace.runs import Run, best_epoch, find_checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -85,21 +86,18 @@ def train(
     reading = ReadOptions(video_column, caption_column, language, encoding)
     with using(plugin):
         plan = _plan(config, start_from, settings or {}, shortcuts, folder)
-        model, original = checked_plugin(plan.config), plan.original
+        model = checked_plugin(plan.config)
+    name, may_rename = name or plan.name, name is None
     with joined(captioner_device(device)) as ranks:
-        failed = ranks.from_leader(_extract(videos, plan, device, folder) if videos and ranks.leads else {})
-        if original and not (videos or files) and (corpus := original.corpus(plan.config, folder)):
-            task = Task(plan.config, corpus, corpus.examples, plan.origin, model)
-        else:
-            files = files or (original.caption_files if original and not videos else [])
-            task = Task.of(plan.config, gather(files, reading, folder, videos), plan.origin, model)
-        if plan.base not in (None, task.corpus.recipes[0].backbone):
-            raise UsageError(f"The latest features are not those of {plan.base}. Name the videos: `train VIDEOS`.")
-        if original:
-            original.introduce(task)
-        elif not plan.origin and plan.config.model != "vlm":
-            _warn_if_too_few(task, videos, files)
-        return replace(train_run(task, name or plan.name, name is None, ranks, folder), failed=failed)
+        if plan.former and (runs := likely_runs(name, may_rename, plan.former.config, videos, folder)):
+            failed = ranks.from_leader(_extract(videos, plan.former, device, folder) if ranks.leads else {})
+            task = _task(plan.former, model, videos, files, reading, folder)
+            if run := next((run for run in runs if not differences(run, continuing(run, task))), None):
+                log.info("'%s' keeps the preset that it began with. Another `--name` uses today's.", run.name)
+                return replace(train_run(task, run.name, False, ranks, folder), failed=failed)
+        failed = ranks.from_leader(_extract(videos, plan, device, folder) if ranks.leads else {})
+        task = _task(plan, model, videos, files, reading, folder)
+        return replace(train_run(task, name, may_rename, ranks, folder), failed=failed)
 
 
 @dataclass(frozen=True)
@@ -110,6 +108,7 @@ class _Plan:
     origin: Checkpoint | None  # to fine-tune
     original: Original | None  # to repeat
     base: str | None = None  # a pretrained model to tune, if the user named one
+    former: "_Plan | None" = None  # what the same command meant before its preset changed
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -132,16 +131,40 @@ def _plan(
     if original:
         config, name = load_config(original.record.config, given, own), f"{default_name(original.name)}-repeat"
         return _Plan(config, name, {}, origin or original.origin(workdir), original)
-    if origin:
-        return _Plan(load_config(source or origin.description.config, given, own), "tuned", {}, origin, None)
-    source = source or ("vlm" if base else default_preset(given, own))
-    config = load_config(source, given, own)
-    if config.model not in own and (unused := named_models()):
-        log.warning("Training %s. To train the plug-in's model, add `--set model=%s`.", config.model, unused[0])
-    features = features_named(source, own)
-    return _Plan(
-        config, default_name(source), _with_base(features, base, config) if base else features, None, None, base
-    )
+    if origin and not source:
+        return _Plan(load_config(origin.description.config, given, own), "tuned", {}, origin, None)
+    preset = source or ("vlm" if base else default_preset(given, own))
+
+    def planned(former: bool) -> _Plan:
+        config = load_config(preset, given, own, former)
+        if origin:
+            return _Plan(config, "tuned", {}, origin, None)
+        features = features_named(preset, own, former)
+        features = _with_base(features, base, config) if base else features
+        return _Plan(config, default_name(preset), features, None, None, base)
+
+    plan, former = planned(former=False), planned(former=True)
+    if not origin and plan.config.model not in own and (unused := named_models()):
+        log.warning("Training %s. To train the plug-in's model, add `--set model=%s`.", plan.config.model, unused[0])
+    return plan if plan == former else replace(plan, former=former)
+
+
+def _task(
+    plan: _Plan, model: Plugin | None, videos: list[Path], files: list[Path], reading: ReadOptions, workdir: Workdir
+) -> Task:
+    original = plan.original
+    if original and not (videos or files) and (corpus := original.corpus(plan.config, workdir)):
+        task = Task(plan.config, corpus, corpus.examples, plan.origin, model)
+    else:
+        files = files or (original.caption_files if original and not videos else [])
+        task = Task.of(plan.config, gather(files, reading, workdir, videos), plan.origin, model)
+    if plan.base not in (None, task.corpus.recipes[0].backbone):
+        raise UsageError(f"The latest features are not those of {plan.base}. Name the videos: `train VIDEOS`.")
+    if original:
+        original.introduce(task)
+    elif not plan.origin and plan.config.model != "vlm":
+        _warn_if_too_few(task, videos, files)
+    return task
 
 
 def _with_base(features: dict[str, Any], base: str, config: Config) -> dict[str, Any]:
@@ -167,6 +190,7 @@ def _as_options(recipe: Recipe, workdir: Workdir) -> dict[str, Any]:
         "max_frames": recipe.sampling.max_frames,
         "fast": bool(recipe.reuse),
         "int8": recipe.precision == "int8",
+        "unmerged": recipe.unmerged,
     }
 
 
@@ -175,7 +199,8 @@ def _for_device(features: dict[str, Any], device: str, workdir: Workdir) -> dict
     if not features.get("int8") or is_cpu(device):
         return features
     stores = (store.recipe for store in FeatureStore.under(workdir.features))
-    return features | {"int8": any(recipe.precision == "int8" and _is_named(recipe, features) for recipe in stores)}
+    alike = (recipe for recipe in stores if recipe.unmerged == features.get("unmerged", False))
+    return features | {"int8": any(recipe.precision == "int8" and _is_named(recipe, features) for recipe in alike)}
 
 
 def _is_named(recipe: Recipe, features: dict[str, Any]) -> bool:
@@ -186,6 +211,8 @@ def _is_named(recipe: Recipe, features: dict[str, Any]) -> bool:
 
 
 def _extract(videos: list[Path], plan: _Plan, device: str, workdir: Workdir) -> dict[Path, str]:
+    if not videos:
+        return {}
     failed: dict[Path, str] = {}
     bound = [_as_options(recipe, workdir) for recipe in plan.recipes]
     for number, options in enumerate(bound or [_for_device(plan.features, device, workdir)]):
@@ -211,9 +238,9 @@ def _warn_if_too_few(task: Task, videos: list[Path], files: list[Path]) -> None:
 def train_run(task: Task, name: str, may_rename: bool, ranks: Ranks, workdir: Workdir) -> Trained:
     """A run of that name that was trained otherwise is never overwritten: it is an error, or the name gets a number."""
     runs = (Run.named(name if attempt == 1 else f"{name}-{attempt}", workdir) for attempt in itertools.count(1))
-    run = next(run for run in runs if not (may_rename and _differences(run, _continuing(run, task))))
+    run = next(run for run in runs if not (may_rename and differences(run, continuing(run, task))))
     run = Run.named(ranks.from_leader(run.name), workdir)
-    task = _continuing(run, task)
+    task = continuing(run, task)
     _report_copies(task)
     log.info("Splits: %s.", split_sizes(task.examples))
     if not any(example.split == "train" for example in task.examples):
@@ -229,11 +256,11 @@ def train_run(task: Task, name: str, may_rename: bool, ranks: Ranks, workdir: Wo
     if task.origin:
         check_origin(task.origin, task.corpus, task.config)
     with run.locked() if ranks.leads else nullcontext():
-        if ranks.leads and (differences := _differences(run, task)):
+        if ranks.leads and (changed := differences(run, task)):
             raise VidcapError(
-                f"{run.folder}: this run differs in {some(differences)}. Pass another `--name`, or delete it."
+                f"{run.folder}: this run differs in {some(changed)}. Pass another `--name`, or delete it."
             )
-        if _is_begun(run) and run.record().code[-1:] not in ((), (training_code(),)):
+        if is_begun(run) and run.record().code[-1:] not in ((), (training_code(),)):
             log.warning("vidcap's training code has changed since '%s' began. Another `--name` starts anew.", run.name)
         if ranks.leads:
             renew_misread(task.examples, task.corpus.stores, run.folder, str(ranks.device), workdir)
@@ -257,35 +284,3 @@ def _report_copies(task: Task) -> None:
         )
     if kept:
         log.warning("Identical videos lie in different splits, which flatters this run's scores: %s.", some(kept))
-
-
-def _is_begun(run: Run) -> bool:
-    return run.last.exists() or run.best.exists()
-
-
-def _continuing(run: Run, task: Task) -> Task:
-    """A run keeps the splits that it began with: before `data.validate_from`, or with copies of held-out videos."""
-    if not _is_begun(run):
-        return task
-    if run.record().code[:1] in ((), (UNRECORDED,)) and task.config.data.validate_from:
-        config = replace(task.config, data=replace(task.config.data, validate_from=0))
-        task = Task.of(config, task.corpus, task.origin, task.plugin)
-    has_copies = len(task.dealt) > len(task.examples) and run.record().data == fingerprint(task.dealt)
-    return replace(task, examples=task.dealt) if has_copies else task
-
-
-def _differences(run: Run, task: Task) -> list[str]:
-    """Why this training cannot continue that run. Asking for more epochs extends a run."""
-    if not _is_begun(run):
-        return []
-    config, record = task.config, run.record()
-    before, now = settings_in(record.config), settings_in(config)
-    changed = [key for key in now if before.get(key) != now[key] and key != "train.tensorboard"]
-    if config.train.epochs > record.config.train.epochs:
-        changed.remove("train.epochs")
-    changed += [f"its features' {name}" for name in recipe_differences(record.recipes, task.corpus.recipes)]
-    if record.origin != (task.origin and task.origin.digest):
-        changed.append("the model that it started from")
-    if record.plugin and task.plugin and record.plugin.digest != task.plugin.version.digest:
-        changed.append(f"the code of {task.plugin.version.source}")
-    return changed + (["its clips, captions or splits"] if record.data != fingerprint(task.examples) else [])

@@ -89,7 +89,7 @@ def _exported(wanted: Recipe, weights: Path | None, workdir: Workdir) -> tuple[I
             return facts.identity, Exported.load(each.folder)
     if int8 and _is_vlm(wanted):
         model = load_smol_vlm(name, wanted.revision, workdir.exports)
-        return model.facts.vision, Exported(model.session("merged"))
+        return model.facts.vision, Exported(model.session("whole" if wanted.unmerged else "merged"))
     from vidcap.extractors.export import export
 
     def make(folder: Path) -> list[Path]:

@@ -29,8 +29,6 @@ from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import find_videos
 
-Seen = tuple[Example, list[np.ndarray], float]  # with its frames, and its video's length in seconds
-_SKIPPED = np.zeros(0)
 _TINY = Form(Preprocessing((8, 8), 1.0, "squash", "bilinear", (0, 0, 0), (1, 1, 1)))
 _WANTED = "Frames must be RGB, as a uint8 array or tensor of shape (T, H, W, 3)"
 
@@ -47,6 +45,9 @@ class Footage:
         first, last, fps = self.times[0], self.times[-1], sampling.fps
         grid = np.arange(math.floor(first * fps), math.ceil(last * fps) + 1) / fps
         return np.unique(nearest(self.times, grid[span(grid, first, last + 1e-5, sampling.max_frames)]))
+
+
+Seen = tuple[Example, Footage, float]  # with its video's length in seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +148,7 @@ def _decode(
     failed: dict[Path, str],
 ) -> Generator[Seen, None, None]:
     """`wanted` has the numbers of each example's frames."""
-    examples, frames = defaultdict(list), defaultdict[str, list[np.ndarray]](list)
+    examples, frames = defaultdict(list), defaultdict[str, list[Chunk | None]](list)
     for example in wanted:
         examples[example.digest].append(example)
     clips = [Clip.of(first) for first, *_ in examples.values()]
@@ -155,11 +156,13 @@ def _decode(
         for digest, event in events:
             if isinstance(event, Chunk):
                 needed = any(len(frames[digest]) in wanted[example] for example in examples[digest])
-                frames[digest].append(event.pixels[0] if needed else _SKIPPED)
+                frames[digest].append(event if needed else None)
                 continue
             decoded = frames.pop(digest, [])
             for example in examples[digest]:
                 if isinstance(event, Failed):
                     failed |= announce({Path(example.path): event.cause})
                 else:
-                    yield example, [decoded[n] for n in wanted[example] if n < len(decoded)], event.seconds
+                    own = [each for n in wanted[example] if n < len(decoded) and (each := decoded[n])]
+                    footage = Footage(np.array([each.times[0] for each in own]), [each.pixels for each in own])
+                    yield example, footage, event.seconds

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vidcap.configs.pretrained import SEARCH_MODEL
+from vidcap.configs.pretrained import SIGLIP
 from vidcap.configs.recipe import FAST_REUSE, Precision, Recipe, Sampling
 from vidcap.data.store import FeatureStore
 from vidcap.errors import UsageError, count
@@ -42,7 +42,7 @@ class Sight:
     """Nothing is loaded or downloaded until it is needed."""
 
     def __init__(self, workdir: Workdir, device: str = "auto", options: Decoding = Decoding()) -> None:  # noqa: B008 (it is frozen)
-        name = os.environ.get("VIDCAP_SEARCH_MODEL") or SEARCH_MODEL
+        name = os.environ.get("VIDCAP_SEARCH_MODEL") or SIGLIP
         self._name = absolute(Path(name)) if Path(name, "config.json").is_file() else name
         self._workdir, self._device, self._options = workdir, device, options
         self._request = key_of(self._name, weights_version(self._name, None), "index")
@@ -117,7 +117,7 @@ class Sight:
         """Refuse a model that could not answer a query, before hours go into its index."""
         self._precision()  # which refuses a wrong device
         if "/" not in self._name or model_type(self._name) != "siglip":
-            raise UsageError(f"VIDCAP_SEARCH_MODEL: {self._name} is not a SigLIP model. Unset it for {SEARCH_MODEL}.")
+            raise UsageError(f"VIDCAP_SEARCH_MODEL: {self._name} is not a SigLIP model. Unset it for {SIGLIP}.")
         if not weight_files(self._name) and (size := download_size(self._name)):
             log.info("Downloading %s (%s), once.", self._name, size_text(size))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torchvision.models.video import R3D_18_Weights
 from transformers import AutoTokenizer, SiglipModel
 
 from vidcap.errors import VidcapError
@@ -61,3 +62,8 @@ class TextEncoder:
                 shutil.copyfile(file, folder / name)
                 return facts
         raise NotExportable("its tokenizer works only in transformers")
+
+
+def kinetics_labels() -> list[str]:
+    """As torchvision lists them, less what it adds in brackets."""
+    return [label.partition(" (")[0] for label in R3D_18_Weights.KINETICS400_V1.meta["categories"]]

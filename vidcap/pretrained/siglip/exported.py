@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from vidcap.cores import usable_cores
 from vidcap.runtime.devices import choose_device, is_cpu
-from vidcap.runtime.downloads import version_of
+from vidcap.runtime.downloads import version_of, weight_files
 from vidcap.runtime.exports import Exports, NotExportable, read_facts, warn_of_torch
 from vidcap.runtime.session import session_of
 
@@ -70,6 +70,24 @@ def load_text_tower(name: str, device: str, exports: Exports) -> TextVectors:
         except NotExportable as refusal:
             warn_of_torch(name, refusal)
     return _in_torch(name, device)
+
+
+def load_actions(name: str, texts: TextVectors, exports: Exports) -> dict[str, np.ndarray]:
+    """The vector of each of the 400 labels of Kinetics (Kay et al., 2017). They take seconds, and so are kept."""
+
+    def make(folder: Path) -> list[Path]:
+        from vidcap.pretrained.siglip.eager import kinetics_labels  # slow to import
+
+        labels = kinetics_labels()
+        np.savez(folder / "actions.npz", labels=labels, vectors=texts(as_photos(labels)))
+        return weight_files(name)
+
+    with np.load(exports.prepared(name, "names of actions", version_of(name), make) / "actions.npz") as stored:
+        return dict(zip(stored["labels"].tolist(), stored["vectors"], strict=True))
+
+
+def as_photos(words: Sequence[str]) -> list[str]:
+    return [f"this is a photo of {word}." for word in words]
 
 
 def _in_torch(name: str, device: str) -> Any:

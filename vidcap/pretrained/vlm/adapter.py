@@ -10,7 +10,7 @@ from transformers import DynamicCache
 
 from vidcap.configs import VlmConfig
 from vidcap.pretrained.vlm.base import chat_inputs, load_base, load_processor
-from vidcap.pretrained.vlm.tuned import LORA_SCALE, Subwords
+from vidcap.pretrained.vlm.tuned import LORA_SCALE, Subwords, moment_weights, motion_in
 
 _ADAPTED = ["q_proj", "v_proj", "o_proj"]
 
@@ -22,11 +22,13 @@ def load_subwords(name: str, revision: str | None) -> Subwords:
 class LanguageModel(nn.Module):
     """It reads and predicts the numbers of `Subwords`. START stands for the prompt's last token.
 
-    The pretrained weights are buffers that are not saved, so its parameters and its state are the adapter alone.
+    The pretrained weights are buffers that are not saved, so its parameters and its state are the adapter alone:
+    LoRA's matrices, and with several frames in a prompt, one by which their motion is added to the words after them.
     """
 
-    before: Tensor  # the prompt's embeddings, on either side of the image
-    after: Tensor
+    template: Tensor  # (prompt_length, width) the prompt's embeddings
+    slots: Tensor  # (prompt_length,) true where its images go
+    moments: Tensor  # see `moment_weights`
 
     def __init__(self, name: str, revision: str | None, config: VlmConfig) -> None:
         super().__init__()
@@ -34,12 +36,15 @@ class LanguageModel(nn.Module):
             vlm, processor = load_base(name, revision)[0].requires_grad_(False), load_processor(name, revision)
         self.body, self.head = vlm.model.text_model, vlm.lm_head
         table = self.body.embed_tokens
-        prompt = chat_inputs(processor, [[np.zeros((64, 64, 3), np.uint8)]], config.prompt)["input_ids"][0]
-        first, last = (prompt == vlm.config.image_token_id).nonzero()[[0, -1], 0].tolist()
-        self.register_buffer("before", table(prompt[:first]), persistent=False)
-        self.register_buffer("after", table(prompt[last + 1 : -1]), persistent=False)
-        self.image_shape = last + 1 - first, table.embedding_dim
-        self.prompt_length = len(prompt) - 1
+        blanks = [np.zeros((64, 64, 3), np.uint8)] * config.frames
+        prompt = chat_inputs(processor, blanks, config.prompt)["input_ids"][0]
+        self.register_buffer("template", table(prompt[:-1]), persistent=False)
+        self.register_buffer("slots", prompt[:-1] == vlm.config.image_token_id, persistent=False)
+        self.frames, self.prompt_length = config.frames, len(prompt) - 1
+        tokens, width = self.image_shape = int(self.slots.sum()) // config.frames, table.embedding_dim
+        self._after_images = int(self.slots.nonzero()[-1]) + 1
+        self.register_buffer("moments", torch.from_numpy(moment_weights(config.frames, tokens)), persistent=False)
+        self.motion = nn.Parameter(torch.zeros(len(self.moments) * width, width)) if config.frames > 1 else None
 
         order = Subwords(processor.tokenizer.backend_tokenizer).base_tokens(int(prompt[-1]))
         table.weight, self.head.weight = (nn.Parameter(part.weight[order], False) for part in (table, self.head))
@@ -49,22 +54,25 @@ class LanguageModel(nn.Module):
         _freeze_as_buffers(self)
 
     def read(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """(F, D) vision tokens of F frames -> the prompt's keys and values about each, flattened."""
+        """(P, frames, D) vision tokens for P prompts -> each prompt's keys and values, flattened."""
         tokens, width = self.image_shape
-        images = features[:, : tokens * width].view(-1, tokens, width)  # any features fused after them are not read
-        before, after = (part.expand(len(images), -1, -1) for part in (self.before, self.after))
+        images = features[..., : tokens * width].reshape(len(features), -1, width)  # less any fused features
+        prompts = self.template.repeat(len(images), 1, 1)
+        prompts[:, self.slots] = images
+        if self.motion is not None:
+            prompts[:, self._after_images :] += (motion_in(images, self.moments) @ self.motion)[:, None]
         cache: Any = DynamicCache(config=self.body.config)
-        self.body(inputs_embeds=torch.cat([before, images, after], 1), use_cache=True, cache=cache)
+        self.body(inputs_embeds=prompts, use_cache=True, cache=cache)
         keys, values = zip(*((layer.keys, layer.values) for layer in cache.layers), strict=True)
         return torch.stack(keys, 1).flatten(1), torch.stack(values, 1).flatten(1)
 
     def by_layer(self, read: Tensor) -> Tensor:
-        """(F, any) keys or values from `read` -> (F, layers, heads, prompt_length, a head's width)."""
+        """(P, any) keys or values from `read` -> (P, layers, heads, prompt_length, a head's width)."""
         config = self.body.config
         return read.view(len(read), config.num_hidden_layers, config.num_key_value_heads, self.prompt_length, -1)
 
     def cache_of(self, keys: Tensor, values: Tensor) -> Any:
-        """One sequence in which those frames' prompts lie end to end."""
+        """One sequence in which those prompts lie end to end."""
         cache = DynamicCache(config=self.body.config)
         joined = (self.by_layer(part).permute(1, 2, 0, 3, 4).flatten(2, 3) for part in (keys, values))
         for layer, (own_keys, own_values) in enumerate(zip(*joined, strict=True)):

@@ -1,39 +1,37 @@
-"""Get a true caption from a small VLM: ask a few questions about each frame, rank the answers, and keep the best.
+"""Get a true caption from a small VLM: have it answer a few questions many times over, and put the words to a vote."""
 
-The ranking's weights were chosen on validation clips.
-"""
-
-import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vidcap.configs.options import Prompting, Question
-from vidcap.pretrained.siglip import Matcher
-from vidcap.pretrained.vlm.chat import Answer, Chat
-from vidcap.scoring.consensus import agreement
-from vidcap.text.english import first_clause, keywords, whole_sentences, without_last_phrase
+from vidcap.configs.options import Prompting
+from vidcap.pretrained.siglip import Fit, Matcher
+from vidcap.pretrained.vlm.chat import Answer, Chat, Conversation, Question, View
+from vidcap.pretrained.vlm.voting import PEOPLE, Ballot
+from vidcap.text.claims import names_in, plain_claim, stem, stems, words_of
+from vidcap.text.english import whole_sentences
 
-_PEOPLE = (
-    *"person individual man woman boy girl guy lady someone player kid child chef he she".split(),
-    *"people individuals men women boys girls players kids children".split(),
+# Asked what is happening, a model finds actions, but may supply someone to do them. The last two of each seldom do.
+_OF_A_VIDEO = (
+    Question("What is happening in this video? Answer briefly."),
+    Question("Describe the main action in a few words."),
+    Question("Provide a one-sentence caption for the provided video."),
+    Question("Write a short caption.", begun=" A"),
 )
-_OPENINGS = ("A", "An", "Two", "Three", "People", "Several")  # so never "The video shows"
-_ACTION = Question("What is happening in this video? Answer briefly.", openings=_OPENINGS)
-_CAPTION = Question("Provide a one-sentence caption for the provided image.", openings=_OPENINGS)
-_DESCRIPTION = Question("Describe this image in one short sentence.", openings=_OPENINGS)
-_WITHOUT_PEOPLE = _CAPTION._replace(banned=_PEOPLE)
-_ALIKE = 0.9  # frames whose vectors have a greater cosine show one thing
-_NOBODY = -0.005  # under this, SigLIP sees nobody; a higher bar also doubts the hands of a cook
-_MATCH = 6.0  # for the cosine between SigLIP's vectors of the caption and of the frames
-_KEYWORD, _ENOUGH_KEYWORDS = 0.15, 4  # "A man is standing in a room" fits too many clips
-_WORD = -0.02  # each word is a chance to be wrong
-_NO_ACTION, _REPEAT = -0.2, -0.1
-_LEAST_WITNESSES = 0.3
-_FILLERS = {"front", "group"}
-_ABOUT_THE_PICTURE = re.compile(r"\b(?:image|photo(?:graph)?|screenshot|moment|captured|shown|seen|scene)\b")
+_OF_A_STILL = (
+    Question("What is happening in this video? Answer briefly.", 18, begun=" A"),
+    Question("Provide a one-sentence caption for the provided image.", 18, begun=" A"),
+    Question("Describe this image in one short sentence.", 18, begun=" A"),
+)
+_TRIES, _FAST_TRIES = 6, 2  # at each question: its likeliest answer, and then samples
+_ANYONE = "Are any people or hands visible?"
+# By the log odds of "Yes". A person of no kind is either a pair of hands, which raises them, or made up.
+_SURELY_NOBODY, _NOBODY, _NO_HANDS = -1.3, -0.7, 0.25
+_OF_NO_KIND = frozenset({"person", "person's", "user", "someone", "hand"})
+_LEAST_WITNESSES = 0.3  # of the answers to the last two questions, where a model's "Yes" is no guide
+_LEAST_WITHOUT = 0.2  # of the answers; if fewer have nobody in them, there may be someone after all
+_PLAIN_ACTION, _MISSED_BY = 0.145, 0.025  # for an action's fit, and its lead; any less, and the labels are noise
 
 
 @dataclass(frozen=True)
@@ -41,123 +39,87 @@ class Asking:
     vlm: Chat
     matcher: Matcher | None
     how: Prompting
+    beam: int = 1
+    believed: bool = False  # when it says whether anyone is visible, which the smallest model cannot
 
-    def captions(self, frames: list[np.ndarray], beam: int, each: int) -> list[str]:
-        """Up to `each`. The first does not depend on how many are asked for."""
-        if self.how.prompt:
-            question = Question(self.how.prompt, self.how.tokens, self.how.sentences)
-            (answers,) = self._answers([frames], [question, *[question._replace(sampled=True)] * (each - 1)], beam)
-            return [whole_sentences(text, question.sentences, finished) for text, finished in answers]
+    def captions(self, view: View, each: int, earlier: str = "") -> list[str]:
+        """Up to `each`, the best first. `earlier` is the line before, in a film."""
+        fit = self.fit(view)
+        with self.vlm.about(view) as conversation:
+            account = self.account(conversation, view, fit, _FAST_TRIES if self.how.fast else _TRIES)
+        return account.ballot(fit).best(each, earlier)
 
-        vectors = self.matcher.of_frames(frames) if self.matcher else None
-        if vectors is not None and not self.how.frames and (vectors @ vectors.T).min() > _ALIKE:
-            frames = [frames[int((vectors @ vectors.T).sum(1).argmax())]]
-        doubtful = bool(self.matcher and vectors is not None and self.matcher.people(vectors) < _NOBODY)
-        questions = [_ACTION, _CAPTION, _DESCRIPTION, *[_WITHOUT_PEOPLE] * doubtful]
-        sampled = [_DESCRIPTION._replace(sampled=True)] * math.ceil((each - 1) / len(frames))
-        by_frame = self._answers([[frame] for frame in frames], questions + sampled, beam)
-        witnesses = [text for answers in by_frame for text, _ in answers[1:3]]
+    def own_answers(self, view: View, each: int) -> list[str]:
+        """To the user's question, as the model gives them: the likeliest, and then samples."""
+        question = Question(self.how.instruction, self.how.tokens, self.how.sentences)
+        with self.vlm.about(view) as conversation:
+            (answers,) = self.answers(conversation, [question], each)
+        return [whole_sentences(text, question.sentences, finished) for text, finished in answers]
 
-        def best_first(by_frame: list[list[Answer]], vectors: np.ndarray | None) -> list[str]:
-            likeliest = _clauses([answers[: len(questions)] for answers in by_frame], witnesses)
-            matches = self.matcher.matches(likeliest, vectors) if self.matcher and vectors is not None else {}
-            kept = without_ill_fitting_people(likeliest, matches) if doubtful else likeliest
-            others = _clauses([answers[len(questions) :] for answers in by_frame], witnesses)
-            return list(dict.fromkeys(ranked(kept, matches) + others))
+    def account(self, conversation: Conversation, view: View, fit: Fit | None, tries: int) -> "Claims":
+        """What the model says happens. If it misses an action that SigLIP plainly sees, it is told, and asked again."""
+        questions = _OF_A_VIDEO if len(view.frames) > 1 else _OF_A_STILL
+        found = self._claims(conversation, questions, tries)
+        if fit and fit.of_action > _PLAIN_ACTION and fit.of_action > found.ballot(fit).fit() + _MISSED_BY:
+            told = [each._replace(instruction=f"This is {fit.action}. {each.instruction}") for each in questions]
+            return replace(self._claims(conversation, told, tries), hint=fit.action)
+        return found
 
-        if self.how.style == "short":
-            return best_first(by_frame, vectors)[:each]
-        moments = [best_first([own], None if vectors is None else vectors[[at]]) for at, own in enumerate(by_frame)]
-        return [in_sequence([own[rank:] or own for own in moments], self.how.sentences) for rank in range(each)]
+    def _claims(self, conversation: Conversation, questions: Sequence[Question], tries: int) -> "Claims":
+        """Less those that seem to make someone up."""
+        found = Claims.of([each for own in self.answers(conversation, questions, tries) for each in own])
+        if self.believed:
+            return found.without_invented_people(conversation.log_odds(_ANYONE))
+        witnessed = sum(not PEOPLE.isdisjoint(words_of(each.lower())) for each in found.said[-2 * tries :])
+        return found if witnessed > _LEAST_WITNESSES * 2 * tries else found.without(PEOPLE)
 
-    def _answers(self, views: list[list[np.ndarray]], questions: list[Question], beam: int) -> list[list[Answer]]:
-        if beam == 1:
-            return self.vlm.answers(views, questions)
-        return [[self.vlm.best_answer(view, question, beam) for question in questions] for view in views]
+    def answers(self, conversation: Conversation, questions: Sequence[Question], tries: int) -> list[list[Answer]]:
+        """For each question, its likeliest answer and then samples. The first is the same however many are asked."""
+        searched = self.beam > 1
+        rows = [each._replace(sampled=bool(number)) for each in questions for number in range(searched, tries)]
+        found = iter(conversation.answers(rows) if rows else [])
+        return [
+            [conversation.best_answer(each, self.beam) if searched else next(found)]
+            + [next(found) for _ in range(tries - 1)]
+            for each in questions
+        ]
 
-
-def _clauses(by_frame: list[list[Answer]], witnesses: list[str]) -> list[str]:
-    return without_invented_people([first_clause(*answer) for answers in by_frame for answer in answers], witnesses)
-
-
-def without_invented_people(candidates: Sequence[str], descriptions: Sequence[str]) -> list[str]:
-    """Asked what is happening, a small model supplies someone to do it. Asked only to describe, it seldom does."""
-    if sum(map(_names_someone, descriptions)) >= _LEAST_WITNESSES * len(descriptions):
-        return list(candidates)
-    return [each for each in candidates if not _names_someone(each)] or list(candidates)
-
-
-def without_ill_fitting_people(candidates: Sequence[str], matches: Mapping[str, float]) -> list[str]:
-    """Keep a caption that names someone only if it fits the frames better than all that do not."""
-    bar = max((matches[each] for each in candidates if not _names_someone(each)), default=-1)
-    return [each for each in candidates if not _names_someone(each) or matches[each] > bar]
+    def fit(self, view: View) -> Fit | None:
+        return self.matcher.fit(view.frames) if self.matcher else None
 
 
-def ranked(candidates: Sequence[str], matches: Mapping[str, float]) -> list[str]:
-    """Each once, the best first: by agreement with the others, by its match to the frames, and by being plain."""
-    if not (candidates := [each for each in candidates if _words(each)]):
-        return [""]
-    numbers = {word: number for number, word in enumerate(dict.fromkeys(_words(" ".join(candidates))))}
-    content = set(keywords(list(numbers)))
-    rarity = [1.0 if word in content else 0.15 for word in numbers]
-    coded = {each: tuple(numbers[word] for word in _words(each)) for each in candidates}
-    agreed = agreement(coded[candidates[0]], [coded[each] for each in candidates], rarity)
+@dataclass(frozen=True)
+class Claims:
+    """A plain sentence from each answer, and the words that the answers gave as names."""
 
-    def merit(caption: str) -> float:
-        own = keywords(_words(caption))
-        form = _KEYWORD * min(len(_keywords(caption)), _ENOUGH_KEYWORDS) + _WORD * len(coded[caption])
-        form += _NO_ACTION * caption.startswith("There ") + _REPEAT * (len(own) - len(set(own)))
-        form += _NO_ACTION * bool(_ABOUT_THE_PICTURE.search(caption))
-        return agreed[coded[caption]] + _MATCH * matches.get(caption, 0) + form
+    said: list[str]
+    names: set[str]
+    hint: str = ""  # the action that the model was told of
 
-    order = sorted(coded, key=merit, reverse=True)
-    return list(dict.fromkeys(_trimmed(each, candidates) for each in order))
+    @classmethod
+    def of(cls, answers: Sequence[Answer]) -> "Claims":
+        return cls([plain_claim(*each) for each in answers], names_in(each.text for each in answers))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Claims"]) -> "Claims":
+        said, names = [each for part in parts for each in part.said], {name for part in parts for name in part.names}
+        return cls(said, names, " ".join(part.hint for part in parts))
 
-def _trimmed(caption: str, candidates: Sequence[str]) -> str:
-    """Drop a last phrase that repeats the caption or that no other candidate bears out, if enough is left."""
-    shorter, phrase = without_last_phrase(caption)
-    others = list(candidates)
-    others.remove(caption)
-    borne_out = (_keywords(phrase) - _keywords(shorter)) & _keywords(" ".join(others))
-    return caption if borne_out or len(_keywords(shorter)) < _ENOUGH_KEYWORDS else shorter
+    def without_invented_people(self, log_odds: float) -> "Claims":
+        doubted = PEOPLE if log_odds < _NOBODY else _OF_NO_KIND if log_odds < _NO_HANDS else frozenset()
+        return self.without(doubted, 0 if log_odds < _SURELY_NOBODY else _LEAST_WITHOUT)
 
+    def without(self, words: frozenset[str], least: float = 0) -> "Claims":
+        """Those that have none of the words, if they are more than that share of all."""
+        kept = [each for each in self.said if each and words.isdisjoint(words_of(each.lower()))]
+        return replace(self, said=kept) if len(kept) > least * len(self.said) else self
 
-def in_sequence(moments: Sequence[Sequence[str]], most: int) -> str:
-    """Tell moments in order, from each one's ranked captions, in up to `most` sentences that each add something."""
-    told: list[list[str]] = [[] for _ in moments]
-    for rank in range(2):  # every moment has its turn before any has a second sentence
-        for own, captions in zip(told, moments, strict=True):
-            said = [each for sentences in told for each in sentences]
-            if (
-                any(captions[rank : rank + 1])
-                and len(said) < most
-                and (own or not rank)
-                and _is_new(captions[rank], said)
-            ):
-                own.append(captions[rank])
-    return " ".join(_linked([own for own in told if own]))
+    def ballot(self, fit: Fit | None) -> Ballot:
+        """A hint's words fit as well as it did whole: "arm" alone would be dropped from "arm wrestling"."""
+        if not fit:
+            return Ballot(self.said, self.names, None)
 
+        def fits(words: Sequence[str]) -> np.ndarray:
+            return np.maximum(fit.of_words(words), [_PLAIN_ACTION * (stem(w) in stems(self.hint)) for w in words])
 
-def _linked(moments: list[list[str]]) -> Iterator[str]:
-    for number, (first, *more) in enumerate(moments):
-        link = "Finally," if 1 < number == len(moments) - 1 else ("Later,", "Then")[number % 2]
-        yield f"{link} {first[0].lower()}{first[1:]}" if number else first
-        yield from more
-
-
-def _is_new(caption: str, said: list[str]) -> bool:
-    own = _keywords(caption)
-    return len(own - _keywords(" ".join(said))) > len(own) / 2 or not said
-
-
-def _names_someone(text: str) -> bool:
-    return not set(_words(text)).isdisjoint(_PEOPLE)
-
-
-def _keywords(text: str) -> set[str]:
-    return set(keywords(_words(text))) - _FILLERS
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[\w'-]+", text.lower())
+        return Ballot(self.said, self.names, fits)

@@ -1,9 +1,11 @@
 """SmolVLM as transformers loads it, at a given revision: what is tuned, and what is exported."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
@@ -13,7 +15,6 @@ from vidcap.configs.recipe import Preprocessing
 from vidcap.extractors.exported import Identity
 from vidcap.extractors.network import Network, weights_digests
 from vidcap.files import file_digest, key_of
-from vidcap.pretrained.vlm.chat import Frames
 from vidcap.pretrained.vlm.exported import check_revision
 from vidcap.runtime.downloads import weight_files
 from vidcap.runtime.hub import pretrained, whole_model
@@ -55,10 +56,13 @@ def vision_network(name: str, vlm: Any, revision: str) -> Network:
     return Network(body, Identity(name, weights_digests(body.state_dict(), {}), form, revision=revision))
 
 
-def chat_inputs(processor: Any, views: Sequence[Frames], instruction: str) -> Any:
+def chat_inputs(processor: Any, frames: Sequence[np.ndarray], instruction: str, labels: Sequence[str] = ()) -> Any:
     """Through the chat template's own tokenizing, which knows whether the template has put in a first token."""
-    images = [[{"type": "image", "image": Image.fromarray(frame)} for frame in view] for view in views]
-    chats = [[{"role": "user", "content": [*own, {"type": "text", "text": instruction}]}] for own in images]
+    content: list[dict[str, Any]] = []
+    for frame, label in zip_longest(frames, labels):
+        content += [{"type": "text", "text": label}] if label else []
+        content.append({"type": "image", "image": Image.fromarray(frame)})
+    chat = [{"role": "user", "content": [*content, {"type": "text", "text": instruction}]}]
     return processor.apply_chat_template(
-        chats, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+        [chat], add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
     )

@@ -1,71 +1,124 @@
-"""Ask a vision-language model several questions about a few frames, whichever runtime it is on."""
+"""Ask a vision-language model questions about a few frames, whichever runtime it is on."""
 
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vidcap.configs.options import Question
 from vidcap.text.english import has_whole_clause, sentence_ends
 
 _TEMPERATURE, _TOP_K = 0.7, 20
-Frames = Sequence[np.ndarray]
-Answer = tuple[str, bool]  # the text, and whether the model ended it itself
+_COUNTS = dict(enumerate("two three four five six seven eight nine ten eleven twelve".split(), 2))
 # Given what each unfinished answer has said so far, by its number, it returns logits for the next token of some or all.
 Reader = Callable[[Mapping[int, list[int]]], dict[int, np.ndarray]]
 
 
-class Chat(ABC):
-    def __init__(self, ends: set[int], unknown: int | None) -> None:
-        self._ends, self._unknown = ends, unknown
-        self._tokens_of = functools.cache(self._whole_tokens)
+@dataclass(frozen=True, eq=False)
+class View:
+    """The frames that share a prompt. Several are laid out as SmolVLM2 saw videos in training, and one as an image."""
+
+    frames: Sequence[np.ndarray]
+    times: Sequence[float] = (0,)  # seconds from the start of the clip
+    seconds: float = 0  # its length
+
+    @property
+    def labels(self) -> list[str]:
+        """The text before each frame."""
+        if (count := len(self.frames)) == 1:
+            return [""]
+        first, *others = (f"\nFrame from {int(time) // 60:02}:{int(time) % 60:02}:" for time in self.times)
+        series = f"{_COUNTS.get(count, count)} frames from a {timedelta(seconds=int(self.seconds))} [H:MM:SS] video"
+        return [f"You are provided the following series of {series}.\n{first}", *others]
+
+    def asking(self, instruction: str) -> str:
+        """The text after the last."""
+        return f"\n\n{instruction}" if len(self.frames) > 1 else instruction
+
+
+class Question(NamedTuple):
+    instruction: str
+    tokens: int = 26  # the most in an answer
+    sentences: int = 0  # with none, it stops after its first clause
+    begun: str = ""  # the answer's first words, with the space before them
+    sampled: bool = False  # or else each token is the likeliest
+
+
+class Answer(NamedTuple):
+    text: str
+    finished: bool  # whether the model ended it itself
+
+
+class Tokens:
+    """What answering needs of a tokenizer."""
+
+    def __init__(
+        self,
+        encode: Callable[[str], list[int]],
+        decode: Callable[[list[int]], str],
+        ends: set[int],
+        unknown: int | None,
+    ) -> None:
+        self.ends, self._decode, self._unknown = ends, decode, unknown
+        self._encode = functools.cache(encode)
+
+    def answer(self, said: list[int]) -> Answer:
+        return Answer(self._decode(said).strip(), not self.ends.isdisjoint(said))
+
+    def allowed(self, question: Question, said: int, logits: np.ndarray) -> np.ndarray:
+        """The logits after so many tokens, but with all others ruled out if the question sets the next."""
+        if forced := self._encode(question.begun)[said : said + 1]:
+            return np.where(np.arange(logits.shape[-1]) == forced[0], logits, -np.inf)
+        return logits
+
+    def spelling(self, word: str) -> list[int]:
+        """The tokens that are this word, with a space before it or without."""
+        encoded = (self._encode(word), self._encode(f" {word}"))
+        return [tokens[0] for tokens in encoded if len(tokens) == 1 and tokens[0] != self._unknown]
+
+
+class Conversation(ABC):
+    """About one view, which is read once, as that costs most. No question sees the answer to another."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
 
     @abstractmethod
-    def best_answer(self, frames: Frames, question: Question, beam: int) -> Answer:
+    def best_answer(self, question: Question, beam: int) -> Answer:
         """By beam search."""
 
     @abstractmethod
-    def _reader(self, views: Sequence[Frames], instructions: Sequence[str]) -> Reader:
-        """For each instruction about the first view, then about the second, and so on."""
+    def _reader(self, instructions: Sequence[str]) -> Reader: ...
 
-    @abstractmethod
-    def _encode(self, text: str) -> list[int]: ...
-
-    @abstractmethod
-    def _decode(self, tokens: list[int]) -> str: ...
-
-    def answers(self, views: Sequence[Frames], questions: Sequence[Question]) -> list[list[Answer]]:
-        """To each question about each view. The views must be alike in shape, and are read once, as they cost most."""
-        read, asked = self._reader(views, [each.instruction for each in questions]), [*questions] * len(views)
-        unfinished: dict[int, list[int]] = {number: [] for number in range(len(asked))}
+    def answers(self, questions: Sequence[Question]) -> list[Answer]:
+        read = self._reader([each.instruction for each in questions])
+        unfinished: dict[int, list[int]] = {number: [] for number in range(len(questions))}
         answers, luck = dict[int, Answer](), np.random.default_rng(0)
         while unfinished:
             for number, logits in read(unfinished).items():
-                said, question = unfinished[number], asked[number]
-                logits[self._forbidden(question, not said, len(logits))] = -np.inf
+                said, question = unfinished[number], questions[number]
+                logits = self._tokens.allowed(question, len(said), logits)
                 said.append(_drawn(logits, luck) if question.sampled else int(logits.argmax()))
-                text, ended = self._answer(said)
-                if ended or len(said) >= question.tokens or _is_enough(text, question):
-                    answers[number] = text, ended
+                answer = self._tokens.answer(said)
+                if answer.finished or len(said) >= question.tokens or _is_enough(answer.text, question):
+                    answers[number] = answer
                     del unfinished[number]
-        return [[answers[at + n] for n in range(len(questions))] for at in range(0, len(asked), len(questions))]
+        return [answers[number] for number in range(len(questions))]
 
-    def _answer(self, said: list[int]) -> Answer:
-        return self._decode(said).strip(), not self._ends.isdisjoint(said)
+    def log_odds(self, question: str) -> float:
+        """Of "Yes" against "No". They are even if the vocabulary lacks either word."""
+        (logits,) = self._reader([f"{question} Answer yes or no."])({0: []}).values()
+        yes, no = self._tokens.spelling("Yes"), self._tokens.spelling("No")
+        return float(logits[yes].max() - logits[no].max()) if yes and no else 0.0
 
-    def _forbidden(self, question: Question, first: bool, size: int) -> np.ndarray:
-        """A flag for each token of the vocabulary."""
-        openings = self._tokens_of(question.openings) if first else []
-        flags = np.full(size, bool(openings))
-        flags[openings] = False
-        flags[self._tokens_of(question.banned)] = True
-        return flags
 
-    def _whole_tokens(self, words: tuple[str, ...]) -> list[int]:
-        """Those that are one of the words. Without a space before it, "man" is also the end of "human"."""
-        spellings = [spelling for word in words for spelling in (f" {word}", word.title(), f" {word.title()}")]
-        return [tokens[0] for tokens in map(self._encode, spellings) if len(tokens) == 1 and tokens[0] != self._unknown]
+class Chat(Protocol):
+    def about(self, view: View) -> AbstractContextManager[Conversation]:
+        """Within it, a failure of the model is a VidcapError."""
 
 
 def _is_enough(text: str, question: Question) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,14 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from vidcap.configs.options import Question
 from vidcap.errors import VidcapError, brief
 from vidcap.pretrained.vlm.base import chat_inputs
-from vidcap.pretrained.vlm.chat import Answer, Chat, Frames, Reader
+from vidcap.pretrained.vlm.chat import Answer, Conversation, Question, Reader, Tokens, View
 from vidcap.runtime.devices import is_out_of_memory
 from vidcap.runtime.hub import pretrained, whole_model
 
 
-class EagerChat(Chat):
+class EagerChat:
     """One thread may call it at a time."""
 
     def __init__(self, name: str, device: torch.device) -> None:
@@ -30,68 +31,70 @@ class EagerChat(Chat):
             raise VidcapError(f"{name}: it takes no instructions about images. Choose a vision-language chat model.")
         if hasattr(processor.image_processor, "do_image_splitting"):
             processor.image_processor.do_image_splitting = False  # tiles cost 13 times as much, and suit documents
-        self._is_smol = model.config.model_type == "smolvlm"
-        if self._is_smol:
+        if model.config.model_type == "smolvlm":
             processor.image_processor.do_resize = False  # or it enlarges each frame for tiling, and shrinks it again
-        self._tokenizer = processor.tokenizer
-        ends = {*np.atleast_1d(model.generation_config.eos_token_id).tolist(), self._tokenizer.eos_token_id}
-        super().__init__(ends, self._tokenizer.unk_token_id)
-
-    def answers(self, views: Sequence[Frames], questions: Sequence[Question]) -> list[list[Answer]]:
-        if len(views) > 1 and not self._is_smol:  # Qwen keeps an offset for each view, which cannot follow the rows
-            return [self.answers([view], questions)[0] for view in views]
-        with self._running():
-            return super().answers(views, questions)
-
-    def best_answer(self, frames: Frames, question: Question, beam: int) -> Answer:
-        def allowed(tokens: Tensor, scores: Tensor) -> Tensor:
-            forbidden = self._forbidden(question, tokens.shape[1] == start, scores.shape[1])
-            return scores.masked_fill(torch.from_numpy(forbidden).to(scores.device), -torch.inf)
-
-        with self._running():
-            inputs = self._inputs([frames], question.instruction)
-            start = inputs["input_ids"].shape[1]
-            said = self._model.generate(
-                **inputs,
-                do_sample=False,
-                num_beams=beam,
-                max_new_tokens=question.tokens,
-                logits_processor=[allowed],
-                use_cache=True,  # some models' files turn it off
-                pad_token_id=self._tokenizer.pad_token_id,  # SmolVLM2's config has a wrong one
-            )
-        return self._answer(said[0, start:].tolist())
-
-    def _reader(self, views: Sequence[Frames], instructions: Sequence[str]) -> Reader:
-        inputs = self._inputs(views, instructions[0])
-        others = {text: self._inputs(views[:1], text) for text in {*instructions} - {instructions[0]}}
-        prompts = [others.get(text, inputs)["input_ids"][0].tolist() for text in instructions]
-        alike = [len(set(tokens)) == 1 for tokens in zip(*prompts, strict=False)]
-        shared = [*alike[:-1], False].index(False)  # each row keeps a token to go on from
-        opening = {name: _cut(value, inputs["input_ids"], shared) for name, value in inputs.items()}
-        cache = self._model(**opening, use_cache=True, logits_to_keep=1).cache
-        cache.reorder_cache(torch.arange(len(views), device=self._model.device).repeat_interleave(len(prompts)))
-        return _Rows(self._model, cache, [prompt[shared:] for _ in views for prompt in prompts])
-
-    def _inputs(self, views: Sequence[Frames], instruction: str) -> Any:
-        return chat_inputs(self._processor, views, instruction).to(self._model.device, self._model.dtype)
-
-    def _encode(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False)
-
-    def _decode(self, tokens: list[int]) -> str:
-        return self._tokenizer.decode(tokens, skip_special_tokens=True)
+        tokenizer = processor.tokenizer
+        self._tokens = Tokens(
+            partial(tokenizer.encode, add_special_tokens=False),
+            partial(tokenizer.decode, skip_special_tokens=True),
+            {*np.atleast_1d(model.generation_config.eos_token_id).tolist(), tokenizer.eos_token_id},
+            tokenizer.unk_token_id,
+        )
 
     @contextmanager
-    def _running(self) -> Iterator[None]:
+    def about(self, view: View) -> Iterator[Conversation]:
         try:
             with torch.inference_mode():
-                yield
+                yield _Eager(self._tokens, self._model, self._processor, view)
         except (AttributeError, IndexError, KeyError, MemoryError, RuntimeError, TypeError, ValueError) as error:
             if is_out_of_memory(error):
                 remedy = "a smaller model" if self._model.device.type == "cpu" else "`--device cpu`"
                 raise VidcapError(f"{self._name} ran out of memory. Use fewer `--frames`, or {remedy}.") from error
             raise VidcapError(f"{self._name} cannot describe frames ({brief(error)}). Choose another model.") from error
+
+
+class _Eager(Conversation):
+    def __init__(self, tokens: Tokens, model: Any, processor: Any, view: View) -> None:
+        super().__init__(tokens)
+        self._model, self._processor, self._view = model, processor, view
+
+    def best_answer(self, question: Question, beam: int) -> Answer:
+        def allowed(tokens: Tensor, scores: Tensor) -> Tensor:
+            logits = self._tokens.allowed(question, tokens.shape[1] - start, scores.float().cpu().numpy())
+            return torch.from_numpy(logits).to(scores)
+
+        inputs = self._inputs(question.instruction)
+        start = inputs["input_ids"].shape[1]
+        said = self._model.generate(
+            **inputs,
+            do_sample=False,
+            num_beams=beam,
+            max_new_tokens=question.tokens,
+            logits_processor=[allowed],
+            use_cache=True,  # some models' files turn it off
+            pad_token_id=self._processor.tokenizer.pad_token_id,  # SmolVLM2's config has a wrong one
+        )
+        return self._tokens.answer(said[0, start:].tolist())
+
+    def _reader(self, instructions: Sequence[str]) -> Reader:
+        shared, cache = deepcopy(self._opening)
+        cache.reorder_cache(torch.zeros(len(instructions), dtype=torch.long, device=self._model.device))
+        prompts = {text: self._inputs(text)["input_ids"][0, shared:].tolist() for text in set(instructions)}
+        return _Rows(self._model, cache, [prompts[text] for text in instructions])
+
+    @cached_property
+    def _opening(self) -> tuple[int, Any]:
+        """How many tokens come before the instruction, and the cache once those are read."""
+        inputs, other = self._inputs("A"), self._inputs("what is")["input_ids"][0].tolist()
+        tokens = inputs["input_ids"]
+        alike = [ours == theirs for ours, theirs in zip(tokens[0].tolist(), other, strict=False)]
+        shared = [*alike[:-1], False].index(False)  # each row keeps a token to go on from
+        opening = {name: _cut(value, tokens, shared) for name, value in inputs.items()}
+        return shared, self._model(**opening, use_cache=True, logits_to_keep=1).cache
+
+    def _inputs(self, instruction: str) -> Any:
+        inputs = chat_inputs(self._processor, self._view.frames, self._view.asking(instruction), self._view.labels)
+        return inputs.to(self._model.device, self._model.dtype)
 
 
 class _Rows:

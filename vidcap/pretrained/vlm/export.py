@@ -46,10 +46,10 @@ def export(name: str, revision: str | None, folder: Path) -> list[Path]:
 
 def _template(processor: Any, image_token: int) -> Template:
     """From what the processor makes of three images and an instruction."""
-    tokens = chat_inputs(processor, [[np.zeros((8, 8, 3), np.uint8)] * 3], _INSTRUCTION)["input_ids"][0].tolist()
+    tokens = chat_inputs(processor, [np.zeros((8, 8, 3), np.uint8)] * 3, _INSTRUCTION)["input_ids"][0].tolist()
     opening, between, again, rest = ([*run] for image, run in groupby(tokens, image_token.__eq__) if not image)
     own = processor.tokenizer.encode(_INSTRUCTION, add_special_tokens=False)
     at = next((at for at in range(len(rest)) if rest[at : at + len(own)] == own), None)
-    if at is None or between != again:
+    if at is None or between != again or between[:at] != rest[:at]:
         raise NotExportable("its chat template is not of a known kind")
     return Template(opening, between, rest[:at], rest[at + len(own) :], tokens.count(image_token) // 3)

@@ -1,22 +1,23 @@
 """Run SmolVLM in 8 bits on ONNX Runtime. Only preparing it, once for each user, needs torch."""
 
-import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
-from vidcap.configs.options import Question
 from vidcap.cores import usable_cores
 from vidcap.errors import VidcapError
 from vidcap.extractors.exported import Identity
 from vidcap.media.images import fit
-from vidcap.pretrained.vlm.chat import Answer, Chat, Frames, Reader
+from vidcap.pretrained.vlm.chat import Answer, Conversation, Question, Reader, Tokens, View
 from vidcap.pretrained.vlm.llama import ROOT, Branch, Packed, Sizes, beam_search, log_softmax
 from vidcap.runtime.devices import if_out_of_memory
 from vidcap.runtime.downloads import model_type, version_of
@@ -24,7 +25,6 @@ from vidcap.runtime.exports import Exports, read_facts
 from vidcap.runtime.session import Session, session_of
 
 _FAMILIES = ("smolvlm", "idefics3")  # an image is a fixed number of ordinary tokens, so these can be cached
-_MOST_VIEWS = 4  # in one sequence, whose attention costs the square of its length
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,15 @@ class SmolVlm:
     def embed(self, tokens: Sequence[int] | np.ndarray) -> np.ndarray:
         return self._words[np.array(tokens, np.int64)].astype(np.float32)
 
-    def shown(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        """The embeddings of a prompt up to its instruction."""
+    def shown(self, images: Sequence[np.ndarray], labels: Sequence[str] = ()) -> np.ndarray:
+        """The embeddings of a prompt up to its instruction. `labels` are texts to go before the images."""
         template = self.facts.template
-        parts = [part for image in images for part in (self.embed(template.between_images), image)]
-        return np.concatenate([self.embed(template.opening), *parts[1:], self.embed(template.after_images)])
+        before = template.between_images[len(template.after_images) :]
+        parts = [self.embed(template.opening[: len(template.opening) - len(before)])]
+        for number, (image, label) in enumerate(zip_longest(images, labels)):
+            text = self.encode(label if number else f" {label}") if label else []  # a space follows "User:"
+            parts += [self.embed(text + before), image, self.embed(template.after_images)]
+        return np.concatenate(parts)
 
     def asking(self, instruction: str) -> list[int]:
         """The tokens of the rest of it."""
@@ -119,57 +123,53 @@ def check_revision(name: str, wanted: str | None, found: str | None) -> None:
         raise VidcapError(f"{name}: its weights are not those that this model was tuned from. Put those back.")
 
 
-class ExportedChat(Chat):
-    """With `merge_from` or more frames in a call, their alike patches are merged."""
+class ExportedChat:
+    """Threads can share it. If `merged`, each frame's alike patches are."""
 
-    def __init__(self, name: str, model: SmolVlm, merge_from: float) -> None:
-        super().__init__(set(model.facts.ends), model.facts.unknown)
-        self._model, self._merge_from = model, merge_from
+    def __init__(self, name: str, model: SmolVlm, merged: bool) -> None:
+        self._model, self._merged = model, merged
+        self._tokens = Tokens(model.encode, model.tokenizer.decode, set(model.facts.ends), model.facts.unknown)
         self._no_memory = f"{name} ran out of memory. Use fewer `--frames`, or a smaller model."
         self._threads = ThreadPoolExecutor(usable_cores())  # a frame to each core, so that one clip keeps them busy
-        for graph in ("whole" if merge_from == math.inf else "merged", "language"):
+        for graph in ("merged" if merged else "whole", "language"):
             self._threads.submit(model.session, graph)  # while the first clip is decoded
 
-    def answers(self, views: Sequence[Frames], questions: Sequence[Question]) -> list[list[Answer]]:
-        groups, found = math.ceil(len(views) / _MOST_VIEWS), []
+    @contextmanager
+    def about(self, view: View) -> Iterator[Conversation]:
         with if_out_of_memory(self._no_memory):
-            for first, last in pairwise(len(views) * number // groups for number in range(groups + 1)):
-                found += super().answers(views[first:last], questions)
-        return found
+            images = list(self._threads.map(partial(self._model.see, merged=self._merged), view.frames))
+            yield _Exported(self._tokens, self._model, view, images)
 
-    def best_answer(self, frames: Frames, question: Question, beam: int) -> Answer:
+
+class _Exported(Conversation):
+    def __init__(self, tokens: Tokens, model: SmolVlm, view: View, images: list[np.ndarray]) -> None:
+        super().__init__(tokens)
+        self._model, self._view, self._sequence = model, view, model.sequence()
+        (self._start,), _ = self._sequence.extend([ROOT], [model.shown(images, view.labels)])
+
+    def best_answer(self, question: Question, beam: int) -> Answer:
+        sequence = copy(self._sequence)
+
         def step(branches: list[Branch], said: list[list[int]]) -> tuple[list[Branch], np.ndarray]:
-            parts = [self._model.embed(own[-1:] or self._model.asking(question.instruction)) for own in said]
-            branches, logits = sequence.extend(branches, parts)
-            forbidden = self._forbidden(question, not said[0], logits.shape[1])
-            return branches, np.where(forbidden, -np.inf, log_softmax(logits))
+            branches, logits = sequence.extend(branches, [self._next(question.instruction, own) for own in said])
+            return branches, self._tokens.allowed(question, len(said[0]), log_softmax(logits))
 
-        with if_out_of_memory(self._no_memory):
-            sequence, (start,) = self._shown([frames])
-            return self._answer(beam_search(step, start, beam, question.tokens, self._ends))
+        return self._tokens.answer(beam_search(step, self._start, beam, question.tokens, self._tokens.ends))
 
-    def _reader(self, views: Sequence[Frames], instructions: Sequence[str]) -> Reader:
-        sequence, starts = self._shown(views)
-        prompts = [self._model.asking(text) for text in instructions] * len(views)
-        branches = dict(enumerate(start for start in starts for _ in instructions))
+    def _reader(self, instructions: Sequence[str]) -> Reader:
+        sequence, branches = copy(self._sequence), dict[tuple[str, tuple[int, ...]], Branch]()
 
         def read(said: Mapping[int, list[int]]) -> dict[int, np.ndarray]:
-            parts = [self._model.embed(own[-1:] or prompts[number]) for number, own in said.items()]
-            grown, logits = sequence.extend([branches[number] for number in said], parts)
-            branches.update(zip(said, grown, strict=True))
-            return dict(zip(said, logits, strict=True))
+            """Answers that agree so far are read as one."""
+            keys = {number: (instructions[number], tuple(own)) for number, own in said.items()}
+            distinct = list(dict.fromkeys(keys.values()))
+            pasts = [branches[text, own[:-1]] if own else self._start for text, own in distinct]
+            grown, logits = sequence.extend(pasts, [self._next(*key) for key in distinct])
+            branches.update(zip(distinct, grown, strict=True))
+            return {number: logits[distinct.index(key)] for number, key in keys.items()}
 
         return read
 
-    def _shown(self, views: Sequence[Frames]) -> tuple[Packed, list[Branch]]:
-        merged = sum(map(len, views)) >= self._merge_from
-        images = [[self._threads.submit(self._model.see, frame, merged) for frame in view] for view in views]
-        sequence = self._model.sequence()
-        parts = [self._model.shown([image.result() for image in own]) for own in images]
-        return sequence, sequence.extend([ROOT] * len(views), parts)[0]
-
-    def _encode(self, text: str) -> list[int]:
-        return self._model.encode(text)
-
-    def _decode(self, tokens: list[int]) -> str:
-        return self._model.tokenizer.decode(tokens)
+    def _next(self, instruction: str, said: Sequence[int]) -> np.ndarray:
+        """The embeddings that are yet to be read."""
+        return self._model.embed(said[-1:] or self._model.asking(self._view.asking(instruction)))

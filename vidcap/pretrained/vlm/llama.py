@@ -29,7 +29,7 @@ class Sizes:
 
 
 class Packed:
-    """One sequence. `adapter` has the further inputs of the graph that takes one."""
+    """One sequence, of which a shallow copy goes on by itself. `adapter` has the adapted graph's further inputs."""
 
     def __init__(self, session: Session, sizes: Sizes, adapter: Mapping[str, np.ndarray] | None = None) -> None:
         self._session, self._sizes, self._adapter = session, sizes, adapter or {}

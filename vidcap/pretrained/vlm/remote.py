@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,8 @@ from vidcap.configs import limits
 from vidcap.configs.options import Prompting
 from vidcap.errors import UsageError, VidcapError, VideoError
 from vidcap.files import key_of
+from vidcap.media.images import to_jpeg
+from vidcap.pretrained.vlm.chat import View
 from vidcap.text.answers import NoCaption, caption_in, without_workings
 
 _RETRIES = 4  # the client waits between them, for as long as a busy server asks
@@ -123,16 +125,16 @@ class RemoteVlm:
         found = named or entries  # llama.cpp has one model, which answers to any name
         return {field: found[0].get(field) for field in _IDENTITY} if named or len(found) == 1 else None
 
-    def __call__(self, jpegs: Sequence[bytes], how: Prompting, each: int = 1) -> list[str]:
+    def __call__(self, view: View, how: Prompting, facts: str = "", each: int = 1) -> list[str]:
         """Up to `each` captions: the likeliest, then sampled ones. Each is a request, as Ollama ignores `n`."""
         parts: list[dict[str, Any]] = []
-        for number, jpeg in enumerate(jpegs, 1):
-            if len(jpegs) > 1:  # Ollama fuses adjacent images for Qwen unless text lies between them
-                parts.append({"type": "text", "text": f"Frame {number}:"})
-            address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        for frame, label in zip(view.frames, view.labels, strict=True):
+            if label:  # without which Ollama also fuses adjacent images for Qwen
+                parts.append({"type": "text", "text": label.strip()})
+            address = f"data:image/jpeg;base64,{base64.b64encode(to_jpeg(frame)).decode()}"
             parts.append({"type": "image_url", "image_url": {"url": address}})
         # Last, since Ollama drops the start of a long prompt.
-        parts.append({"type": "text", "text": how.prompt or f"{how.instruction} {_ALONE}"})
+        parts.append({"type": "text", "text": how.prompt or f"{facts} {how.instruction} {_ALONE}".strip()})
         best = self._choice(parts, 0)
         try:
             captions = [_caption(best, how)]

@@ -5,6 +5,7 @@ It searches as `models.generation` does in training, with the same random number
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -16,6 +17,8 @@ from vidcap.text.vocabulary import END, LEAST_END_ODDS, START, UNSAID, Vocabular
 
 LORA_SCALE = 2  # the adapter's alpha, over its rank
 _END_OF_TURN = "<end_of_utterance>"
+_MOTION_LENGTH = 2  # which sets how fast its matrix learns, beside the adapter's
+_LEAST_MOTION = 0.04  # as a share of a token's length; less is mostly noise, and is not magnified
 
 
 class Subwords(Vocabulary):
@@ -41,18 +44,37 @@ class Subwords(Vocabulary):
         return " ".join(self._tokenizer.decoder.decode(self.tokens(numbers)).split())
 
 
+def moment_weights(frames: int, tokens: int) -> np.ndarray:
+    """(3, frames * tokens): each token's time, alone and multiplied by its column and its row. The middle is 0."""
+    side = math.isqrt(tokens)
+    rows, columns = np.meshgrid(*[np.linspace(-2, 2, side)] * 2, indexing="ij")
+    places = np.stack([np.ones(tokens), columns.ravel(), rows.ravel()]) / tokens
+    return np.kron(np.linspace(-1, 1, frames), places).astype(np.float32)
+
+
+def motion_in(images: Any, weights: Any) -> Any:
+    """(P, frames * tokens, width) -> (P, 3 * width), as arrays or as tensors.
+
+    These moments tell what came or went, what moved right, and what moved down. An order or a direction is then a
+    sign, which a few clips can teach. Attention alone is slow to learn to compare frames.
+    """
+    moments = (weights @ images).reshape(len(images), -1)
+    noise = _LEAST_MOTION**2 * (images**2).sum(2).mean(1)
+    return _MOTION_LENGTH * moments / ((moments**2).sum(1) + noise)[:, None] ** 0.5
+
+
 class Tuned:
-    """Each sentence is about one of a clip's frames, given as (F, tokens * width) features. Threads can share it."""
+    """A clip is given as (prompts, frames, tokens * width), and each sentence answers one. Threads can share it."""
 
     def __init__(self, model: SmolVlm, weights: Mapping[str, np.ndarray], config: Config) -> None:
         *asking, start = model.asking(config.vlm.prompt)
         self.vocabulary = Subwords(model.tokenizer)
         self._model, self._asking, self._most = model, model.embed(asking), config.data.max_words
         self._tokens = np.array(self.vocabulary.base_tokens(start))
-        self._adapter = _adapter_inputs(weights, model)
+        self._adapter, self._motion = _adapter_inputs(weights, model), weights.get("decoder.language.motion")
 
     def sentences(self, features: np.ndarray, search: SearchConfig) -> tuple[list[int], list[list[int]]]:
-        """The likeliest about the middle frame, and `search.samples` others, which take the frames in turn."""
+        """The likeliest after the middle prompt, and `search.samples` others, which take the prompts in turn."""
         sequence, prompts = self._read(features)
 
         def logits(branches: list[Branch], said: list[list[int]]) -> tuple[list[Branch], np.ndarray]:
@@ -89,9 +111,16 @@ class Tuned:
         return sequence.values(np.concatenate(prompts)).mean(2).ravel()
 
     def _read(self, features: np.ndarray) -> tuple[Packed, list[Branch]]:
-        sequence, model = self._model.sequence(self._adapter), self._model
-        prompts = [np.concatenate([model.shown([model.image_in(frame)]), self._asking]) for frame in features]
-        return sequence, sequence.extend([ROOT] * len(prompts), prompts)[0]
+        sequence = self._model.sequence(self._adapter)
+        return sequence, sequence.extend([ROOT] * len(features), [self._prompt(frames) for frames in features])[0]
+
+    def _prompt(self, frames: np.ndarray) -> np.ndarray:
+        images = [self._model.image_in(frame) for frame in frames]
+        prompt = np.concatenate([self._model.shown(images), self._asking])
+        if self._motion is not None:
+            motion = motion_in(np.concatenate(images)[None], moment_weights(len(images), len(images[0])))
+            prompt[-len(self._model.facts.template.after_images) - len(self._asking) :] += motion @ self._motion
+        return prompt
 
     def _forbid(self, following: np.ndarray, said: list[list[int]], no_repeat: int) -> np.ndarray:
         """Rule out special tokens, an empty or over-long sentence, and loops."""
