@@ -1,4 +1,4 @@
-"""CIDEr on the subset's test clips against the number of training clips, for the presets `vlm` and `best`.
+"""CIDEr on the subset's test clips against the number of training clips, for presets such as `vlm` and `best`.
 
 Each run gets a random draw of the training clips and a captions file without splits, as a user would have. `all` is
 the whole subset with its own splits. Work is kept in $VIDCAP_WORKDIR, so minutes count extraction only where it is new.
@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("--captions", type=int, default=20, help="of each clip")
     parser.add_argument("--draws", nargs="+", type=int, default=[0])
     parser.add_argument("--split", default="test", choices=["validate", "test"])
+    parser.add_argument("--first", type=int, help="score only this many of the split's clips")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options, subset = parse(parser)
     for preset, size, draw in product(options.presets, options.clips, options.draws):
@@ -48,7 +49,7 @@ def main() -> None:
         started = time.monotonic()
         run = vidcap.train(file, paths=clips, config=preset, settings=parse_settings(options.set))
         facts = {"preset": preset, "clips": size, "draw": draw, "minutes": (time.monotonic() - started) / 60}
-        rows = vidcap.load(run.checkpoint).caption_all(subset.clips(options.split)).captions
+        rows = vidcap.load(run.checkpoint).caption_all(subset.clips(options.split)[: options.first]).captions
         scores = score({row.id: row.caption for row in rows}, subset.references, java=False).overall
         facts |= {"run": run.name, "cider": scores["cider"], "different": len({row.caption for row in rows})}
         print(json.dumps(facts), flush=True)

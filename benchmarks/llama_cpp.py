@@ -21,18 +21,20 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
 from timing import VIDCAP, process, race
 
-from vidcap.configs.options import STYLES, Question
-from vidcap.configs.pretrained import DEFAULT_VLM
+from vidcap.configs.options import STYLES
+from vidcap.configs.pretrained import FAST_VLM
 from vidcap.configs.recipe import Sampling
 from vidcap.cores import usable_cores
 from vidcap.extractors.keyframes import keyframes
 from vidcap.media.images import fit
 from vidcap.media.video import sample_video
+from vidcap.pretrained.vlm.chat import Question, Tokens, View
 from vidcap.pretrained.vlm.exported import ExportedChat, SmolVlm, load_smol_vlm
 from vidcap.workspace import Workdir
 
@@ -53,12 +55,14 @@ int main(void) {
 """
 
 
-class Counting(ExportedChat):
-    tokens = 0
-
-    def _answer(self, said: list[int]) -> tuple[str, bool]:
-        self.tokens = len(said)
-        return super()._answer(said)
+def ask_vidcap(chat: ExportedChat, view: View) -> tuple[str, int]:
+    """The answer, and its length in tokens."""
+    with (
+        chat.about(view) as conversation,
+        patch.object(Tokens, "answer", autospec=True, side_effect=Tokens.answer) as step,
+    ):
+        ((said, _),) = conversation.answers([QUESTION])
+    return said, step.call_count
 
 
 @contextmanager
@@ -78,10 +82,14 @@ def llama_server(command: list) -> Iterator[str]:
             server.kill()
 
 
-def ask_server(address: str, files: list[Path], tokens: int) -> dict:
+def ask_server(address: str, view: View, files: list[Path], tokens: int) -> dict:
     pictures = [f"data:image/bmp;base64,{base64.b64encode(file.read_bytes()).decode()}" for file in files]
-    content = [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
-    messages = [{"role": "user", "content": [*content, {"type": "text", "text": QUESTION.instruction}]}]
+    content = []
+    for label, picture in zip(view.labels, pictures, strict=True):
+        content += [{"type": "text", "text": label}] * bool(label) + [
+            {"type": "image_url", "image_url": {"url": picture}}
+        ]
+    messages = [{"role": "user", "content": [*content, {"type": "text", "text": view.asking(QUESTION.instruction)}]}]
     body = {"messages": messages, "max_tokens": tokens, "ignore_eos": True, "temperature": 0, "cache_prompt": False}
     headers = {"Content-Type": "application/json"}
     request = urllib.request.Request(f"{address}/v1/chat/completions", json.dumps(body).encode(), headers)
@@ -98,26 +106,27 @@ def compare(model: SmolVlm, frames: list[np.ndarray], options: argparse.Namespac
         Image.fromarray(frame).save(file)
     if len(frames) == 1:  # one image is no clip
         Image.fromarray(frames[0]).save(clip / "1.bmp")
-    chat = Counting(DEFAULT_VLM, model, np.inf)
-    (((said, _),),) = chat.answers([frames], [QUESTION])
-    prompt = len(model.shown([model.see(frames[0], False)] * len(frames))) + len(model.asking(QUESTION.instruction))
-    print(f"{len(frames)} frames\n  vidcap reads {prompt} tokens and says {chat.tokens}: {said}")
+    chat, view = ExportedChat(FAST_VLM, model, merged=False), View(frames, [0] * len(frames))
+    said, tokens = ask_vidcap(chat, view)
+    shown = model.shown([model.see(frames[0], False)] * len(frames), view.labels)
+    prompt = len(shown) + len(model.asking(view.asking(QUESTION.instruction)))
+    print(f"{len(frames)} frames\n  vidcap reads {prompt} tokens and says {tokens}: {said}")
 
     both = ["-m", options.model, "--mmproj", options.mmproj, "-t", usable_cores(), "-c", 1024, "--no-warmup"]
     with llama_server([options.programs / "llama-server", *both, *options.flags]) as address:
-        answer = ask_server(address, files, chat.tokens)
+        answer = ask_server(address, view, files, tokens)
         usage, said = answer["usage"], answer["choices"][0]["message"]["content"]
         print(f"  llama.cpp reads {usage['prompt_tokens']} tokens and says {usage['completion_tokens']}: {said}\nwarm")
-        if abs(usage["prompt_tokens"] - prompt) > 4 * len(frames) or usage["completion_tokens"] != chat.tokens:
+        if abs(usage["prompt_tokens"] - prompt) > 4 * len(frames) or usage["completion_tokens"] != tokens:
             sys.exit("The two do not do the same work. See --help.")
-        warm = {"vidcap": lambda: chat.answers([frames], [QUESTION])}
-        race(warm | {"llama.cpp": lambda: ask_server(address, files, chat.tokens)}, options.rounds)
+        warm = {"vidcap": lambda: ask_vidcap(chat, view)}
+        race(warm | {"llama.cpp": lambda: ask_server(address, view, files, tokens)}, options.rounds)
 
     def ours() -> None:
-        asked = ["--prompt", QUESTION.instruction, "--frames", len(frames)]
+        asked = ["--model", FAST_VLM, "--prompt", QUESTION.instruction, "--frames", len(frames)]
         process(*VIDCAP, "--workdir", tempfile.mkdtemp(dir=folder), "caption", clip, *asked)()
 
-    asked = ["--image", ",".join(map(str, files)), "-p", QUESTION.instruction, "-n", chat.tokens, "--ignore-eos"]
+    asked = ["--image", ",".join(map(str, files)), "-p", QUESTION.instruction, "-n", tokens, "--ignore-eos"]
     theirs = process(options.programs / "llama-mtmd-cli", *both, *asked, "--temp", 0, *options.flags)
     print("cold")
     race({"vidcap": ours, "llama.cpp": theirs}, options.rounds)
@@ -129,7 +138,7 @@ def share_of_peak(frame: np.ndarray, folder: Path) -> None:
     if (measured := subprocess.run([folder / "peak"], capture_output=True)).returncode:
         sys.exit("The 8-bit peak can be measured only on a processor with AVX-512 VNNI.")
     os.environ["OMP_NUM_THREADS"] = "1"
-    model, peak = load_smol_vlm(DEFAULT_VLM, None, Workdir(folder).exports), float(measured.stdout)
+    model, peak = load_smol_vlm(FAST_VLM, None, Workdir(folder).exports), float(measured.stdout)
     seconds = min(timeit.repeat(lambda: model.see(frame, merged=False), number=1))
     rate = (PRODUCTS + ATTENTION) / seconds
     print(f"One core: a frame takes {seconds:.2f} s, at {rate / 1e9:.0f} G operations a second")
@@ -147,7 +156,7 @@ def main() -> None:
     parser.add_argument("--flags", type=str.split, default=[], help="more for llama.cpp, as --flags='-fa off'")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        model = load_smol_vlm(DEFAULT_VLM, None, Workdir(Path(scratch)).exports)
+        model = load_smol_vlm(FAST_VLM, None, Workdir(Path(scratch)).exports)
         for count in options.frames:
             sampled = sample_video(options.video, Sampling(max_frames=count)).frames
             frames = [fit(frame.rgb, model.facts.vision.preprocessing) for frame in sampled]

@@ -26,7 +26,7 @@ from PIL import Image
 from subset import Subset, parse
 
 import vidcap
-from vidcap.configs.pretrained import SEARCH_MODEL
+from vidcap.configs.pretrained import SIGLIP
 from vidcap.configs.recipe import Sampling
 from vidcap.data.store import Features
 from vidcap.media.pyav import write_video
@@ -154,7 +154,7 @@ def speed(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
             ffmpeg.stdin.writelines(Image.fromarray(rgb).resize((640, 360)).tobytes() for _, rgb in kept)
     work, seconds = Workdir(folder / "work"), sample_video(video, Sampling()).seconds
     ours = [sys.executable, "-m", "vidcap", "--workdir", work.root, "index", video]
-    plain = [sys.executable, Path(__file__).with_name("usual_index.py"), SEARCH_MODEL, video]
+    plain = [sys.executable, Path(__file__).with_name("usual_index.py"), SIGLIP, video]
     times = {}
     environment = os.environ | {"VIDCAP_CACHE": str(folder / "cache")}
     for name, command in {"vidcap, preparing the model": ours, "the plain loop": plain, "vidcap": ours}.items():

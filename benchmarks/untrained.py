@@ -18,7 +18,6 @@ from subset import ROOT, Subset, parse
 from timing import VIDCAP, process, race
 
 import vidcap
-from vidcap.configs.pretrained import DEFAULT_VLM
 from vidcap.scoring import score
 from vidcap.text.tokens import words
 
@@ -71,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["score", "speed", "length"])
     parser.add_argument("checkout", nargs="?", type=Path)
-    parser.add_argument("--model", default=DEFAULT_VLM)
+    parser.add_argument("--model")
     parser.add_argument("--fast", action="store_true")
     parser.add_argument("--split", default="test", choices=["validate", "test"])
     parser.add_argument("--clips", type=int, help="(default: all for score, 40 for speed)")
