@@ -29,7 +29,7 @@ from vidcap.errors import count
 @click.option("--int8", is_flag=True, help="Run a transformer backbone in 8 bits, on the CPU.")
 @click.option("--unmerged", is_flag=True, help="With --int8, keep all of a VLM's patches. It takes twice as long.")
 @options.device
-@click.option("--shard", metavar="I/N", help="Do only one of N parts, counted from 0.")
+@options.shard
 @options.ray
 def extract(**arguments: Any) -> None:
     """Store frame features for videos and folders."""

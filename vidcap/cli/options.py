@@ -56,6 +56,7 @@ fast = click.option(
     is_flag=True,
     help="Reuse a frame's features until the picture changes. A smaller pretrained model sees one frame.",
 )
+shard = click.option("--shard", metavar="I/N", help="Do only one of N parts, counted from 0.")
 ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster that shares these folders.")
 model = _together(
     click.option(

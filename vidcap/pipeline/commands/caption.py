@@ -17,10 +17,9 @@ from vidcap.configs.recipe import recipe_differences
 from vidcap.console import printable, progress
 from vidcap.errors import UsageError, VidcapError, VideoError, count, some
 from vidcap.files import PathLike
-from vidcap.media.jobs import Done, Failed
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice, choose
-from vidcap.pipeline.decoding import announce, identify, settle
+from vidcap.pipeline.decoding import announce, identify
 from vidcap.pipeline.features.cluster import Cluster, warm
 from vidcap.pipeline.features.foreign import feature_files, is_feature_file, read_foreign
 from vidcap.pipeline.footage import as_frames, length_of, one_clip
@@ -136,7 +135,7 @@ class Model:
             _unindex(descriptions, replaced)
         if ray is not None:  # fill the cache, which is then read as usual
             job = replace(self._choice), beam, how, again
-            failed |= settle(clips, Cluster(ray, self._choice.device).spread(_work, job, clips), "Captioning")
+            failed |= Cluster(ray, self._choice.device).run(_work, job, clips, "Captioning")
             clips = [clip for clip in clips if clip.path not in failed]
         yield from _captions(descriptions, clips, how, failed, in_order)
         Catalogue(workdir).add_captioned([clip for clip in clips if clip.path not in failed], how)
@@ -250,13 +249,13 @@ def _watching(descriptions: Descriptions, clip: Clip, segments: Segments) -> Ite
         yield reached
 
 
-def _work(job: tuple[Choice, int | None, Segments | None, bool], clips: list[Clip]) -> list[tuple[str, Done | Failed]]:
+def _work(job: tuple[Choice, int | None, Segments | None, bool], clips: list[Clip]) -> dict[Path, str]:
     """A cluster's task."""
     choice, beam, segments, again = job
     failed: dict[Path, str] = {}
     for _ in _captions(Descriptions(warm(choice).describer, choice.workdir, beam, again), clips, segments, failed):
         pass
-    return [(clip.digest, Failed(failed[clip.path]) if clip.path in failed else Done("")) for clip in clips]
+    return failed
 
 
 def _caption_features(

@@ -1,7 +1,6 @@
 """Stage 2: frame features for every video, and the record of them that `train` starts from."""
 
 import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from vidcap.files import PathLike, key_of
 from vidcap.pipeline.decoding import Decoding, Report, conclude, identify
 from vidcap.pipeline.features import Extractor, lacking
 from vidcap.pipeline.features.backbones import weights_version
-from vidcap.pipeline.features.cluster import placed
+from vidcap.pipeline.features.cluster import Shard, placed
 from vidcap.runtime.devices import is_cpu
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue, Clip
@@ -48,11 +47,11 @@ def extract(
     """
     folder, sampling, options = Workdir.at(workdir), Sampling(fps, max_frames), Decoding(decoder, workers)
     sources = _sources([backbone] if isinstance(backbone, str) else list(backbone), weights)
-    index, parts = _shard(shard)
+    part = Shard.parse(shard)
     if int8 and device != "auto" and not is_cpu(device):
         raise UsageError(f"int8 features are made on the CPU, not on {device}. Leave out `--int8` or `--device`.")
     videos, unfound = find_videos(as_paths(paths), folder.root)
-    videos = [video for video in videos if int(key_of(video.id), 16) % parts == index]
+    videos = part.of(videos)
     clips, failed = identify(videos, unfound, folder)
     catalogue, attempted, reuse = Catalogue(folder), list[Clip](), FAST_REUSE if fast else 0.0
     for number, (name, file) in enumerate(sources if clips else []):
@@ -102,10 +101,3 @@ def _name_and_file(backbone: str, weights: PathLike | None) -> tuple[str, Path |
     if weights is not None and not Path(weights).is_file():
         raise VidcapError(f"{weights}: there is no such weights file.")
     return backbone.removeprefix("timm/"), None if weights is None else Path(weights).absolute()
-
-
-def _shard(text: str | None) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text or "0/1")
-    if not found or int(found[1]) >= int(found[2]):
-        raise UsageError(f"'{text}' is not a shard. Four shards are 0/4, 1/4, 2/4 and 3/4.")
-    return int(found[1]), int(found[2])

@@ -1,12 +1,13 @@
-"""Run a stage's own code on a Ray cluster whose machines share the videos and the working folder. All use of Ray."""
+"""Spread a stage over machines that share the videos and the working folder, by shards or by Ray. All use of Ray."""
 
 import logging
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,14 +15,34 @@ from typing import Any, TypeVar
 from vidcap.configs.recipe import Recipe
 from vidcap.data.store import FeatureStore
 from vidcap.errors import UsageError, VidcapError, brief
+from vidcap.files import key_of
 from vidcap.media.jobs import Done, Failed
 from vidcap.pipeline.decoding import settle
 from vidcap.pipeline.features import Extractor, mark_verified
 from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.discovery import Video
 
 T = TypeVar("T")
 _MOST_CLIPS = 64  # in one task: enough to repay starting a decoder, and little to repeat if a machine dies
 _RETRIES = 3
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of several parts of the videos, which every machine works out alike."""
+
+    index: int = 0
+    parts: int = 1
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Shard":
+        found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text or "0/1")
+        if not found or int(found[1]) >= int(found[2]):
+            raise UsageError(f"'{text}' is not a shard. Four shards are 0/4, 1/4, 2/4 and 3/4.")
+        return cls(int(found[1]), int(found[2]))
+
+    def of(self, videos: list[Video]) -> list[Video]:
+        return [video for video in videos if int(key_of(video.id), 16) % self.parts == self.index]
 
 
 class Cluster:
@@ -50,16 +71,17 @@ class Cluster:
             share = min(int(machine.get("CPU", 0) // machine["GPU"]) for machine in machines)
             self._needs = {"num_gpus": 1, "num_cpus": share, "max_calls": 0}
 
-    def each(self, work: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:
-        """The results, as they come. A call whose process dies is made again."""
+    def each(self, work: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, T]]:
+        """Each call's number and result, as they come. A call whose process dies is made again."""
         ray = self._ray
         task = ray.remote(max_retries=_RETRIES, **self._needs)(work)
-        waiting = [task.remote(*call) for call in calls]
+        numbers = {task.remote(*call): number for number, call in enumerate(calls)}
+        waiting = list(numbers)
         try:
             while waiting:
                 with redirect_stdout(sys.stderr):  # Ray prints news of a dead worker, and stdout is for results
                     (ready,), waiting = ray.wait(waiting)
-                yield ray.get(ready)
+                yield numbers[ready], ray.get(ready)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None) or error
             if isinstance(cause, VidcapError):
@@ -69,12 +91,23 @@ class Cluster:
             for reference in waiting:
                 ray.cancel(reference)
 
-    def spread(self, work: Callable[[Any, list[Clip]], list[T]], worker: object, clips: list[Clip]) -> Iterator[T]:
-        """Call `work(worker, some clips)` for all the clips. Files with equal content are done once."""
-        clips = list({clip.digest: replace(clip, path=clip.path.absolute()) for clip in clips}.values())
-        size = max(1, min(_MOST_CLIPS, math.ceil(len(clips) / (4 * self._slots))))
-        for results in self.each(work, [(worker, clips[at : at + size]) for at in range(0, len(clips), size)]):
-            yield from results
+    def run(
+        self, work: Callable[[T, list[Clip]], dict[Path, str]], job: T, clips: list[Clip], title: str
+    ) -> dict[Path, str]:
+        """Call `work(job, some clips)` for all the clips, under a progress bar. Returns the cause of each failure.
+
+        `work` is a module's function, which stores what it makes and returns its own failures. It may be called again
+        for the same clips. `job` is pickled, and `warm(job)` keeps its models loaded. Equal files are done once.
+        """
+        distinct = list({clip.digest: replace(clip, path=clip.path.absolute()) for clip in clips}.values())
+        size = max(1, min(_MOST_CLIPS, math.ceil(len(distinct) / (4 * self._slots))))
+        batches = [distinct[at : at + size] for at in range(0, len(distinct), size)]
+        events = (
+            (clip.digest, Failed(failed[clip.path]) if clip.path in failed else Done(""))
+            for number, failed in self.each(work, [(job, batch) for batch in batches])
+            for clip in batches[number]
+        )
+        return settle(clips, events, title)
 
 
 class Remote:
@@ -90,12 +123,12 @@ class Remote:
     @cached_property
     def recipe(self) -> Recipe:
         """A worker's, since this machine may lack their GPU."""
-        (recipe,) = self._cluster.each(_recipe, [(self._extractor,)])
+        ((_, recipe),) = self._cluster.each(_recipe, [(self._extractor,)])
         return recipe
 
     def compute(self, clips: list[Clip]) -> dict[Path, str]:
         extractor = replace(self._extractor, wanted=self.recipe)
-        failed = settle(clips, self._cluster.spread(_extract, extractor, clips), "Extracting")
+        failed = self._cluster.run(_extract, extractor, clips, "Extracting")
         store = FeatureStore(extractor.workdir.features, self.recipe)
         done = [clip for clip in clips if clip.path not in failed]
         if not all(store.path(clip.digest).exists() for clip in done):
@@ -118,11 +151,11 @@ def _recipe(extractor: Extractor) -> Recipe:
     return warm(extractor).recipe
 
 
-def _extract(extractor: Extractor, clips: list[Clip]) -> list[tuple[str, Done | Failed]]:
+def _extract(extractor: Extractor, clips: list[Clip]) -> dict[Path, str]:
     extractor = warm(extractor)
     if extractor.recipe != extractor.wanted:
         raise VidcapError(f"One machine makes other features than the rest ({extractor.recipe}). Check its weights.")
     store = FeatureStore(extractor.workdir.features, extractor.recipe)
-    done = {clip.digest: Done("") for clip in clips if store.is_sound(clip.digest)}  # by an attempt that died
-    with closing(extractor.stream([clip for clip in clips if clip.digest not in done])) as events:
-        return [*done.items(), *(pair for pair in events if isinstance(pair[1], Done | Failed))]  # type: ignore[misc]
+    left = {clip.digest: clip for clip in clips if not store.is_sound(clip.digest)}  # by an attempt that died
+    with closing(extractor.stream(list(left.values()))) as events:
+        return {left[digest].path: event.cause for digest, event in events if isinstance(event, Failed)}
