@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from vidcap.pipeline.commands.render import render
     from vidcap.pipeline.commands.search import search
     from vidcap.pipeline.commands.train import train
+    from vidcap.pipeline.commands.transcribe import transcribe
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "render",
     "search",
     "train",
+    "transcribe",
 ]
 
 # Imported on first use, so that `--help` and the decoding workers never load torch.

@@ -88,6 +88,7 @@ def main(context: click.Context, workdir: Path | None) -> None:
 
 for _command in (
     captioning.caption,
+    captioning.transcribe,
     features.extract,
     experiments.train,
     experiments.evaluate,

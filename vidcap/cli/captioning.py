@@ -1,11 +1,10 @@
-"""Commands that describe videos, in text or in a copy of the video."""
+"""Commands that describe videos or write down their speech, in text or in a copy of the video."""
 
-import logging
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby, tee
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +13,12 @@ from click.core import ParameterSource
 
 import vidcap
 from vidcap.cli import options
-from vidcap.cli.output import check_output, emit, encoded, exit_if_failed, say
+from vidcap.cli.destination import Destination, destination_options
+from vidcap.cli.output import check_output, exit_if_failed, say
 from vidcap.configs.pretrained import DEFAULT_VLM, DEFAULT_VOICE
-from vidcap.errors import UsageError, count, some
 
 if TYPE_CHECKING:
     from vidcap.text.formats import Caption
-
-log = logging.getLogger(__name__)
-_SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "csv": ".csv", "coco": ".json", "srt": ".srt", "vtt": ".vtt"}
-_SUBTITLES = ("srt", "vtt")
 
 
 @click.command()
@@ -31,23 +26,15 @@ _SUBTITLES = ("srt", "vtt")
 @options.loading
 @options.beam
 @click.option("--segments", metavar="shots|SECONDS", help="A caption for each shot, or every so many seconds.")
-@click.option(
-    "--format", "kind", type=click.Choice(list(_SUFFIXES)), help="[default: by the output's extension, or text]"
-)
-@click.option("-o", "--output", type=Path, metavar="FILE", help="Write to a file, not to stdout.")
+@destination_options("text")
 @click.option("--prefix", default="", metavar="TEXT", help="Put this before each caption.")
-@click.option("--sidecar", is_flag=True, help="Write clip.txt, or the format's own file, beside each video.")
-@click.option("--overwrite", is_flag=True, help="Replace sidecars that exist.")
 @click.option("--again", is_flag=True, help="Ask the model again, and replace the cached captions.")
 @options.ray
 def caption(
     paths: tuple[Path, ...],
     beam: int | None,
     segments: str | None,
-    kind: str | None,
-    output: Path | None,
-    sidecar: bool,
-    overwrite: bool,
+    destination: Destination,
     again: bool,
     ray: str | None,
     **loading: Any,
@@ -57,60 +44,21 @@ def caption(
 
     start_a_worker()
     from vidcap.configs.options import parse_segments
-    from vidcap.text.formats import author
-    from vidcap.workspace.discovery import find_videos
 
-    workdir, suffix = options.workdir(), output.suffix.lower() if output else ""
-    kind = kind or next((name for name, own in _SUFFIXES.items() if own == suffix), "text")
-    check_output(output, (*paths, loading["weights"], loading["model"] and Path(loading["model"])))
+    check_output(destination.output, (loading["weights"], loading["model"] and Path(loading["model"])))
     parse_segments(segments)
-    if (sidecar and output) or (overwrite and not sidecar):
-        raise UsageError("`--sidecar` takes the place of `-o`, and `--overwrite` goes with it.")
-    if kind in _SUBTITLES and not sidecar and len(find_videos(list(paths), workdir.root)[0]) > 1:
-        raise UsageError(f"One {kind} file holds one video's cues. For several videos, add `--sidecar`.")
-    targets, videos = _sidecar_targets(paths, _SUFFIXES[kind], overwrite) if sidecar else ({}, list(paths))
-    if not videos:
+    if not (videos := destination.prepare(paths)):
         return
-
-    model, failed = vidcap.load(**loading, workdir=workdir.root), dict[Path, str]()
+    model, failed = vidcap.load(**loading, workdir=options.workdir().root), dict[Path, str]()
     rows: Iterable[Caption] = model.stream(
-        videos, failed, beam=beam, segments=segments, ray=ray, in_order=not sidecar, again=again
+        videos, failed, beam=beam, segments=segments, ray=ray, in_order=not destination.sidecar, again=again
     )
-    if kind in _SUBTITLES and segments is None:
+    if destination.is_subtitles and segments is None:
         rows = _as_single_cues(rows)
-    if sidecar:
-        # Grouping learns that a video is done only from the next one's first row, which a lone caption need not await.
-        files = groupby(rows, lambda row: row.path) if segments else ((row.path, [row]) for row in rows)
-        _write_sidecars(files, kind, targets, failed, model.name)
-    elif output is None or str(output) == "-":
-        _print(rows, kind, paths, model.name)
-    elif kept := [row for row in list(rows) if Path(row.path) not in failed]:
-        emit("".join(_formatted(kept, kind, paths)), output, author(kept, model.name), kept)
+    # Grouping learns that a video is done only from the next one's first row, which a lone caption need not await.
+    files = (own for _, own in groupby(rows, lambda row: row.path)) if segments else ([row] for row in rows)
+    destination.write(files, paths, failed, model.name)
     exit_if_failed(failed)
-
-
-def _formatted(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...]) -> Iterator[str]:
-    """Text about one file that was named alone does not repeat its name."""
-    from vidcap.text.formats import FORMATS
-
-    if kind == "text":
-        rows = (replace(row, id="") if (Path(row.path),) == paths else row for row in rows)
-    return FORMATS[kind](rows)
-
-
-def _print(rows: Iterable["Caption"], kind: str, paths: tuple[Path, ...], model: str) -> None:
-    """The shell may send this to a file. One line is not marked, as a person may well write the same sentence."""
-    from vidcap.files import bytes_digest
-    from vidcap.text.formats import author
-    from vidcap.workspace.outputs import remember
-
-    printed, (rows, again) = [], tee(rows)
-    for piece in _formatted(rows, kind, paths):
-        emit(piece)
-        printed.append(piece)
-    if (text := "".join(printed)).count("\n") > 1:
-        shown = list(again)
-        remember([bytes_digest(encoded(text))], options.workdir(), author(shown, model), shown)
 
 
 def _as_single_cues(rows: Iterable["Caption"]) -> Iterator["Caption"]:
@@ -119,41 +67,33 @@ def _as_single_cues(rows: Iterable["Caption"]) -> Iterator["Caption"]:
     return (spanning_video(row, options.workdir()) for row in rows)
 
 
-def _sidecar_targets(paths: tuple[Path, ...], suffix: str, overwrite: bool) -> tuple[dict[Path, Path], list[Path]]:
-    """Each video's sidecar, and the paths that are still to be captioned."""
-    from vidcap.workspace.discovery import find_videos
-    from vidcap.workspace.outputs import sidecar_paths
+@click.command()
+@options.paths
+@destination_options("srt")
+@click.option("--language", metavar="CODE", help="What is spoken, such as sv.  [default: found by listening]")
+@click.option("--model", metavar="NAME", help="A Whisper model's size, hub id or folder.  [default: small]")
+@click.option("--listen", is_flag=True, help="Listen even to a video that has subtitles of its own.")
+@options.device
+@options.shard
+@options.ray
+def transcribe(paths: tuple[Path, ...], destination: Destination, **arguments: Any) -> None:
+    """Write down what is said in videos and sound files."""
+    from vidcap.media.pool import start_a_worker
 
-    videos, unfound = find_videos(list(paths), options.workdir().root)
-    targets = sidecar_paths([video.path for video in videos], suffix)
-    kept = {video: path for video, path in targets.items() if not overwrite and (path.exists() or path.is_symlink())}
-    if kept:
-        names = some([path.name for path in kept.values()], 3)
-        log.warning("Kept %s (%s). `--overwrite` replaces them.", count(len(kept), "existing file"), names)
-    return targets, [*unfound, *(video for video in targets if video not in kept)]
+    start_a_worker()
+    from vidcap.pipeline.commands.transcribe import Transcription
+
+    transcription = Transcription(**arguments, workdir=options.workdir())
+    if wanted := destination.prepare(paths, sound=True):
+        files = (rows if destination.is_subtitles else map(_on_one_line, rows) for rows in transcription.stream(wanted))
+        destination.write(files, paths, transcription.failed, transcription.author)
+    exit_if_failed(transcription.failed)
 
 
-def _write_sidecars(
-    files: Iterable[tuple[str, Iterable["Caption"]]],
-    kind: str,
-    targets: dict[Path, Path],
-    failed: dict[Path, str],
-    model: str,
-) -> None:
-    from vidcap.errors import VidcapError
-    from vidcap.pipeline.decoding import announce
-    from vidcap.text.formats import author
-    from vidcap.workspace.outputs import write_output
+def _on_one_line(row: "Caption") -> "Caption":
+    from vidcap.text.subtitling import unbroken
 
-    for name, group in files:
-        video, own = Path(name), list(group)
-        text = "".join(_formatted(own, kind, (video,)))
-        try:
-            if video not in failed:
-                write_output(targets[video], encoded(text), options.workdir(), author(own, model), own)
-                say(targets[video])
-        except VidcapError as error:
-            failed |= announce({video: str(error)})
+    return replace(row, caption=unbroken(row.caption))
 
 
 @click.command()
@@ -189,6 +129,7 @@ def label(**arguments: Any) -> None:
 @click.option("--pause", is_flag=True, help="Hold the picture where no pause is long enough.")
 @click.option("--voice", metavar="NAME", help=f"A Piper voice, or its .onnx file.  [default: {DEFAULT_VOICE}]")
 @click.option("--rate", type=float, metavar="X", help="Speak X times as fast, from 0.5 to 3.  [default: 1]")
+@click.option("--transcribe", is_flag=True, help="Also add the dialogue as a subtitle track.")
 @click.option("--burn", is_flag=True, help="Draw the descriptions into the picture, in place of a subtitle track.")
 @click.option("--segments", default="shots", show_default=True, metavar="shots|SECONDS")
 @click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")

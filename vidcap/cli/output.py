@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 def check_output(path: Path | None, inputs: tuple[Path | None, ...] = ()) -> None:
     """Refuse, before any work is done, to write over a video or an input."""
-    from vidcap.data.names import has_video_extension
+    from vidcap.data.names import has_sound_extension, has_video_extension
 
     if path is None:
         return
-    if path.is_dir() or has_video_extension(path.name) or path.resolve() in {each.resolve() for each in inputs if each}:
+    is_recording = has_video_extension(path.name) or has_sound_extension(path.name)
+    if path.is_dir() or is_recording or path.resolve() in {each.resolve() for each in inputs if each}:
         raise UsageError(f"{path}: this names a folder, a video or an input. Choose another output file.")
 
 

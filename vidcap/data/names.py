@@ -14,17 +14,31 @@ VIDEO_EXTENSIONS = frozenset(
     rm rmvb tod trp ts vob vro webm wmv wtv xvid y4m
     """.split()
 )
+SOUND_EXTENSIONS = frozenset("aac ac3 aif aifc aiff amr au caf eac3 flac m4a m4b mka mp2 mp3 oga ogg opus w64 wav wma wv".split())
 MSVD_ID = r"([\w-]{11})_\d+_\d+"  # a YouTube id, a start and an end
 
 
 def has_video_extension(name: str) -> bool:
+    return _extension(name) in VIDEO_EXTENSIONS
+
+
+def has_sound_extension(name: str) -> bool:
+    return _extension(name) in SOUND_EXTENSIONS
+
+
+def _extension(name: str) -> str:
     stem, _, extension = name.rpartition(".")
-    return bool(stem.rpartition("/")[2].strip(".")) and extension.lower() in VIDEO_EXTENSIONS
+    return extension.lower() if stem.rpartition("/")[2].strip(".") else ""
 
 
 def clip_id(name: str) -> str:
     """A path less its video extension. Other dots belong to the id."""
     return name.rpartition(".")[0] if has_video_extension(name) else name
+
+
+def recording_id(name: str) -> str:
+    """As `clip_id`, for a video or a sound file."""
+    return name.rpartition(".")[0] if has_sound_extension(name) else clip_id(name)
 
 
 def names_video(path: Path) -> bool:

@@ -4,11 +4,14 @@ import pickle
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from vidcap.configs.recipe import Preprocessing, Sampling
+
+if TYPE_CHECKING:
+    from vidcap.media.pyav.contents import Part
 
 READY = b"vidcap worker\n"  # a worker writes this line, and then only messages
 
@@ -24,12 +27,29 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Job:
-    """Without a `form`, fill the frame cache. With one, stream chunks, from that cache if it is there."""
-
+class FileJob:
     video: Path
     digest: str  # of the bytes that are meant
     stamp: str | None  # which the file had when they were read, if that is known
+
+
+@dataclass(frozen=True)
+class Listing(FileJob):
+    """Asks for the Tracks of a video or a sound file."""
+
+
+@dataclass(frozen=True)
+class Listening(FileJob):
+    """Asks for one track as mono Sound, and then for Listened."""
+
+    index: int  # of its stream
+    rate: int
+
+
+@dataclass(frozen=True)
+class Job(FileJob):
+    """Without a `form`, fill the frame cache. With one, stream chunks, from that cache if it is there."""
+
     cached_frames: Path
     sampling: Sampling
     decoder: str
@@ -54,6 +74,11 @@ class Chunk:
 
 
 @dataclass(frozen=True)
+class Sound:
+    samples: np.ndarray
+
+
+@dataclass(frozen=True)
 class Done:
     decoder: str
     seconds: float = 0  # the video's length
@@ -65,6 +90,16 @@ class Fingerprint(Done):
 
     opening: str = ""
     whole: str = ""
+
+
+@dataclass(frozen=True)
+class Tracks(Done):
+    parts: tuple["Part", ...] = ()  # of sound and subtitles
+
+
+@dataclass(frozen=True)
+class Listened(Done):
+    damaged: tuple[float, ...] = ()  # the times at which the sound could not be decoded
 
 
 @dataclass(frozen=True)
@@ -86,7 +121,7 @@ class Finding(Done):
     wrong: tuple[Path, ...] = ()
 
 
-Event = Chunk | Done | Failed
+Event = Chunk | Sound | Done | Failed
 
 
 def send(message: object, pipe: IO[bytes]) -> None:

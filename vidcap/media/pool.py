@@ -13,9 +13,9 @@ from contextlib import suppress
 from typing import IO, Generic, TypeVar, cast
 
 from vidcap.configs import limits
-from vidcap.media.jobs import READY, Chunk, Event, Failed, Job, Recognition, send
+from vidcap.media.jobs import READY, Done, Event, Failed, FileJob, Recognition, send
 
-J = TypeVar("J", Job, Recognition)
+J = TypeVar("J", bound=FileJob | Recognition)
 _START_SECONDS = 60  # imports on a busy machine are not a stall
 _TICK_SECONDS = 0.25
 _SPARE_SECONDS = 30
@@ -47,13 +47,13 @@ class _Process:
     def alive(self) -> bool:
         return self._child.poll() is None
 
-    def run(self, job: Job | Recognition) -> Iterator[Event]:
+    def run(self, job: FileJob | Recognition) -> Iterator[Event]:
         try:
             send(job, self._jobs)
             while True:
                 if (event := self._receive()) is not None:  # None is a heartbeat
                     yield event
-                    if not isinstance(event, Chunk):
+                    if isinstance(event, Done | Failed):
                         return
         except (EOFError, OSError, pickle.UnpicklingError):
             self.kill()
@@ -184,7 +184,7 @@ class _Pool(Generic[J]):
 
 
 def run_jobs(jobs: Sequence[J], workers: int) -> Generator[tuple[J, Event], None, None]:
-    """Each job's chunks in order, then one Done or Failed. Jobs interleave. Close the generator to stop early."""
+    """Each job's chunks or sound in order, then one Done or Failed. Jobs interleave. Close the generator to stop early."""
     pool = _Pool(jobs, min(workers, len(jobs)))
     try:
         remaining = len(jobs)
@@ -192,7 +192,7 @@ def run_jobs(jobs: Sequence[J], workers: int) -> Generator[tuple[J, Event], None
             item = pool.events.get()
             if isinstance(item, Exception):
                 raise item
-            remaining -= not isinstance(item[1], Chunk)
+            remaining -= isinstance(item[1], Done | Failed)
             yield item
         pool.finish()
     finally:

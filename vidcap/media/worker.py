@@ -10,17 +10,20 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from vidcap.errors import VidcapError, VideoError
-from vidcap.media import digest_of, frame_cache, stamp_of
+from vidcap.media import digest_of, frame_cache, jobs, stamp_of
 from vidcap.media.audit import audit
 from vidcap.media.images import fit
-from vidcap.media.jobs import READY, Audit, Chunk, Done, Failed, Form, Job, Recognition, send
+from vidcap.media.jobs import READY, Audit, Chunk, Done, Failed, FileJob, Form, Job, Recognition, send
+from vidcap.media.pyav.contents import read_word_tracks
 from vidcap.media.pyav.fingerprint import fingerprint
+from vidcap.media.pyav.sound import SoundReader
 from vidcap.media.sampling import Frame, mark_fresh
 from vidcap.media.video import sample_video
 
+T = TypeVar("T")
 _BEAT_SECONDS = 0.25
 _CHANGED = "it changed while vidcap was at work on it. Run the command again."
 
@@ -30,10 +33,10 @@ class _Worker:
         self._parent = parent
         self._last_beat = 0.0
 
-    def answer(self, job: Job | Recognition) -> None:
+    def answer(self, job: FileJob | Recognition) -> None:
         last: Done | Failed | VidcapError
         try:
-            last = self._run(job) if isinstance(job, Job) else fingerprint(job.video, job.openings, self._beat)
+            last = self._run(job) if isinstance(job, FileJob) else fingerprint(job.video, job.openings, self._beat)
         except VideoError as error:
             last = Failed(str(error))
         except VidcapError as error:  # not this video's fault (a full disk, say): the parent stops
@@ -42,15 +45,24 @@ class _Worker:
             last = Failed(f"it could not be decoded ({type(error).__name__}: {error}).")
         send(last, self._parent)
 
-    def _run(self, job: Job) -> Done:
+    def _run(self, job: FileJob) -> Done:
         if isinstance(job, Audit):
             return audit(job, self._beat)
+        if isinstance(job, Job):
+            return self._sample(job)
+        if isinstance(job, jobs.Listening):
+            reader = SoundReader(job.video, job.index, job.rate, self._beat)
+            for block in _while_unchanged(reader.blocks(), job.video, _checked_stamp(job)):
+                send(jobs.Sound(block), self._parent)
+            return jobs.Listened("pyav", reader.seconds, tuple(reader.damaged))
+        _checked_stamp(job)
+        return jobs.Tracks("pyav", parts=tuple(read_word_tracks(job.video, self._beat)))
+
+    def _sample(self, job: Job) -> Done:
         if job.form and frame_cache.is_sound(job.cached_frames, self._beat):
             sampled = frame_cache.read(job.cached_frames)
         else:
-            stamp = stamp_of(job.video)
-            if stamp and stamp != job.stamp and digest_of(job.video) != job.digest:
-                raise VideoError(_CHANGED)
+            stamp = _checked_stamp(job)
             sampled = sample_video(job.video, job.sampling, job.decoder, self._beat)
             sampled = sampled._replace(frames=_while_unchanged(sampled.frames, job.video, stamp))
         frames = self._beating(sampled.frames)
@@ -82,18 +94,26 @@ class _Worker:
             self._last_beat = time.monotonic()
 
 
-def _while_unchanged(frames: Iterator[Frame], video: Path, stamp: str | None) -> Iterator[Frame]:
-    """Nothing is stored until the frames have run out, so one check at the end is enough."""
-    yield from frames
+def _checked_stamp(job: FileJob) -> str | None:
+    """The file's, if it still has the bytes that are meant."""
+    stamp = stamp_of(job.video)
+    if stamp and stamp != job.stamp and digest_of(job.video) != job.digest:
+        raise VideoError(_CHANGED)
+    return stamp
+
+
+def _while_unchanged(pieces: Iterator[T], video: Path, stamp: str | None) -> Iterator[T]:
+    """Nothing is stored until the pieces have run out, so one check at the end is enough."""
+    yield from pieces
     if stamp_of(video) != stamp:
         raise VideoError(_CHANGED)
 
 
-def _listen(jobs: queue.SimpleQueue[Job | Recognition]) -> None:
+def _take_jobs(waiting: queue.SimpleQueue[FileJob | Recognition]) -> None:
     """Standard input closes when the parent dies, however it dies. Leave then, even if a decoder is stuck."""
     try:
         while True:
-            jobs.put(pickle.load(sys.stdin.buffer))
+            waiting.put(pickle.load(sys.stdin.buffer))
     finally:
         os._exit(0)
 
@@ -103,11 +123,11 @@ def main() -> None:
     parent = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing that a decoder prints comes between the messages
     parent.write(READY)
-    jobs = queue.SimpleQueue[Job | Recognition]()
-    threading.Thread(target=_listen, args=[jobs], daemon=True).start()
+    waiting = queue.SimpleQueue[FileJob | Recognition]()
+    threading.Thread(target=_take_jobs, args=[waiting], daemon=True).start()
     worker = _Worker(parent)
     while True:
-        worker.answer(jobs.get())
+        worker.answer(waiting.get())
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from vidcap.configs.recipe import DECODERS, Sampling
 from vidcap.console import progress
@@ -23,6 +24,14 @@ log = logging.getLogger(__name__)
 _MOST_WORKERS = 64
 Watcher = Callable[[float, float], None]  # takes the share of the videos that is done, and the latest frame's time
 _watcher = ContextVar[Watcher | None]("watcher", default=None)
+
+
+class File(NamedTuple):
+    """What every job starts with."""
+
+    path: Path
+    digest: str
+    stamp: str | None
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,30 @@ def watching(watcher: Watcher) -> Iterator[None]:
         _watcher.reset(token)
 
 
+def files_of(clips: list[Clip], workdir: Workdir) -> list[File]:
+    """Files with equal content are given once."""
+    paths = {clip.digest: clip.path.absolute() for clip in clips}
+    stamps = {(path, digest): stamp for path, (stamp, digest) in Catalogue(workdir).last_read(paths.values()).items()}
+    return [File(path, digest, stamps.get((path, digest))) for digest, path in paths.items()]
+
+
+@contextmanager
+def reporting(title: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with the share of some long work that is done, for a progress bar and any watcher."""
+    watcher, shown = _watcher.get(), 0
+    with progress(title, 100, "percent") as advance:
+
+        def report(share: float) -> None:
+            nonlocal shown
+            if (more := int(100 * share) - shown) > 0:
+                advance(more)
+                shown += more
+            if watcher:
+                watcher(share, 0)
+
+        yield report
+
+
 def stream_frames(
     clips: list[Clip],
     workdir: Workdir,
@@ -74,19 +107,9 @@ def stream_frames(
 
     Files with equal content are decoded once. `core_share` is how much of the machine is free for decoding.
     """
-    paths = {clip.digest: clip.path.absolute() for clip in clips}
-    stamps = {(path, digest): stamp for path, (stamp, digest) in Catalogue(workdir).last_read(paths.values()).items()}
     jobs = [
-        Job(
-            path,
-            digest,
-            stamps.get((path, digest)),
-            workdir.cached_frames(digest, sampling),
-            sampling,
-            options.decoder,
-            form,
-        )
-        for digest, path in paths.items()
+        Job(*file, workdir.cached_frames(file.digest, sampling), sampling, options.decoder, form)
+        for file in files_of(clips, workdir)
     ]
     workers = options.workers or max(1, min(_MOST_WORKERS, int(usable_cores() * core_share)))
     watcher, ended = _watcher.get(), 0

@@ -10,7 +10,7 @@ import numpy as np
 from vidcap.runtime.session import session_of
 
 SAMPLE_RATE, FRAME = 16_000, 512  # the detector's
-_STEP = FRAME / SAMPLE_RATE  # seconds
+STEP = FRAME / SAMPLE_RATE  # seconds
 _CONTEXT = 64  # samples of the frame before
 # Speech is a run of frames above the second that somewhere passes the first. Silero's own 0.35 for the second loses the
 # ends of words under music.
@@ -37,27 +37,27 @@ class Activity:
         for first, last in edges.tolist():
             run = self.probability[first:last]
             if len(run) >= _SHORTEST and run.max() > _SURE:
-                start = max(0.0, first * _STEP - (_LAG if run.mean() < _CLEAR else 0))
+                start = max(0.0, first * STEP - (_LAG if run.mean() < _CLEAR else 0))
                 while spans and start <= spans[-1][1]:
                     start = min(start, spans.pop()[0])
-                spans.append((start, last * _STEP))
+                spans.append((start, last * STEP))
         return spans
 
     def loudness(self, start: float, end: float) -> float:
-        return loudness(self.power[int(start / _STEP) : int(end / _STEP) + 1])
+        return loudness(self.power[int(start / STEP) : int(end / STEP) + 1])
 
     def dialogue_loudness(self) -> float | None:
         """None if less than a second of it is sure."""
         spoken = self.power[self.probability > _CLEAR]
-        return loudness(spoken) if len(spoken) * _STEP >= 1 else None
+        return loudness(spoken) if len(spoken) * STEP >= 1 else None
 
     def quietest(self, start: float, end: float) -> float:
         """The likeliest break between two words."""
-        first = int(start / _STEP)
-        power = self.power[first : int(end / _STEP)]
+        first = int(start / STEP)
+        power = self.power[first : int(end / STEP)]
         if len(power) < 3:
             return start
-        return (first + 1.5 + int(np.convolve(power, [1, 2, 1], "valid").argmin())) * _STEP
+        return (first + 1.5 + int(np.convolve(power, [1, 2, 1], "valid").argmin())) * STEP
 
 
 def listen(blocks: Iterable[np.ndarray]) -> Activity:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoImageProcessor, AutoProcessor, AutoTokenizer
+from transformers import AutoConfig, AutoFeatureExtractor, AutoImageProcessor, AutoProcessor, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
 from vidcap.errors import VidcapError, some
@@ -25,6 +25,7 @@ _VOCABULARIES = ("tokenizer.json", "*.model", "vocab.*")
 _MODEL = ("config.json", "generation_config.json", WEIGHTS)
 _NEEDS = {
     AutoConfig: ("config.json",),
+    AutoFeatureExtractor: ("preprocessor_config.json",),
     AutoImageProcessor: ("preprocessor_config.json",),
     AutoTokenizer: _TOKENIZER,
     AutoProcessor: (*_TOKENIZER, "*processor_config.json", "chat_template.*"),

@@ -68,12 +68,17 @@ def span_suffix(start: float | None, end: float | None) -> str:
 
 def vtt_cue(start: float, end: float, text: str) -> str:
     """A backslash is escaped too where a reader could take it for one of ASS's codes."""
-    escaped = re.sub(r"\\(?=[Nnh])|(?<=\{)\\", "&#92;", html.escape(one_line(text), quote=False))
+    escaped = re.sub(r"\\(?=[Nnh])|(?<=\{)\\", "&#92;", html.escape(_in_lines(text, one_line), quote=False))
     return f"{clock(start)} --> {clock(end)}\n{escaped}\n\n"
 
 
 def _srt_cue(number: int, start: float, end: float, text: str) -> str:
-    return f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{inert(text)}\n\n"
+    return f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{_in_lines(text, inert)}\n\n"
+
+
+def _in_lines(text: str, clean: Callable[[str], str]) -> str:
+    """A blank line would end the cue."""
+    return "\n".join(filter(None, map(clean, text.split("\n"))))
 
 
 def inert(text: str) -> str:

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 
 # Scripts written without spaces are split into characters: the usual unit for Chinese captioning.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
 # Python's \w leaves out the combining marks that spell vowels in Indic, Hebrew and Arabic scripts.
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c).startswith("M"))
 _LETTERS = rf"[\w{_MARKS}]+"
@@ -50,7 +50,7 @@ def one_line(text: str) -> str:
 def spaced(text: str) -> str:
     """What both tokenizers are given: one line, with unspaced scripts split and their punctuation dropped."""
     text = re.sub("[\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f]", " ", text)
-    return one_line(re.sub(f"[{_UNSPACED}]", r" \g<0> ", unicodedata.normalize("NFC", text)))
+    return one_line(re.sub(f"[{UNSPACED}]", r" \g<0> ", unicodedata.normalize("NFC", text)))
 
 
 def without_punctuation(tokens: Iterable[str]) -> list[str]:
@@ -79,7 +79,7 @@ def sentence(tokens: Iterable[str]) -> str:
             not text
             or re.fullmatch(_CLITIC, token)
             or f"{previous} {token}" in _REJOINED
-            or re.fullmatch(f"[{_UNSPACED}]{{2}}", previous[-1] + token[0])
+            or re.fullmatch(f"[{UNSPACED}]{{2}}", previous[-1] + token[0])
         )
         text += token if glued else f" {token}"
         previous = token

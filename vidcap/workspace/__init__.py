@@ -36,6 +36,8 @@ class Workdir:
     backbones = _Inside("backbones")
     runs = _Inside("runs")
     captions = _Inside("captions")
+    transcripts = _Inside("transcripts")
+    screen_text = _Inside("screen_text")
     scores = _Inside("scores")
     complements = _Inside("complements")
     index = _Inside("index")
@@ -96,6 +98,8 @@ CACHES = (
     Cache("features", "clip", rf"{_DIGEST}\.h5", "training video"),
     Cache("backbones", "file", rf"{_KEY}\.(onnx|json)", "nothing"),
     Cache("captions", "caption", rf"{_KEY}\.json", "model"),
+    Cache("transcripts", "video", rf"{_DIGEST}\.json", "video"),
+    Cache("screen_text", "video", rf"{_DIGEST}\.json", "video"),
     Cache("index", "file", rf"{_DIGEST}\.safetensors", "model"),
     Cache("stills", "file", rf"{_DIGEST}\.zip", "video"),
     Cache("speech", "recording", rf"{_KEY}\.npz", None),

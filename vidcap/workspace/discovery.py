@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from vidcap.data.names import ANNOTATION_EXTENSIONS, clip_id, has_video_extension
+from vidcap.data.names import ANNOTATION_EXTENSIONS, clip_id, has_sound_extension, has_video_extension, recording_id
 from vidcap.errors import UsageError, count, some
 from vidcap.files import PathLike
 from vidcap.media.sequence import is_clip, numbered_images
@@ -69,25 +69,28 @@ def fuller_id(known: str, new: str) -> str:
     return new if new.count("/") > known.count("/") else known
 
 
-def find_videos(paths: list[Path], workdir: Path) -> tuple[list[Video], dict[Path, str]]:
-    """The videos, in a stable order, and the cause for each path that gave none. Says what else a folder holds."""
+def find_videos(paths: list[Path], workdir: Path, sound: bool = False) -> tuple[list[Video], dict[Path, str]]:
+    """The videos, in a stable order, and the cause for each path that gave none. Says what else a folder holds.
+
+    With `sound`, sound files count too.
+    """
     if not paths:
         raise UsageError("No videos were given.")
     videos: dict[str, Video] = {}
     failed: dict[Path, str] = {}
     for path in paths:
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a permission error)
-            found = _videos_in(path, workdir, failed)
+            found = _videos_in(path, workdir, failed, sound)
             if not found:
-                failed.setdefault(path, "this folder holds no videos.")
+                failed.setdefault(path, f"this folder holds no videos{' or sound files' * sound}.")
         else:
-            found = [Video(clip_id(path.name), path, path.parent)]
+            found = [Video((recording_id if sound else clip_id)(path.name), path, path.parent)]
         for video in found:
             videos.setdefault(absolute(video.path), video)
     return _told_apart(list(videos.values())), failed
 
 
-def _videos_in(root: Path, workdir: Path, failed: dict[Path, str]) -> list[Video]:
+def _videos_in(root: Path, workdir: Path, failed: dict[Path, str], sound: bool) -> list[Video]:
     """The video files, and each folder that has a video's frames and no video in it or below it."""
     skipped: list[Path] = []
     files = list(_walk(root, _barred(root, workdir), failed, skipped))
@@ -102,12 +105,13 @@ def _videos_in(root: Path, workdir: Path, failed: dict[Path, str]) -> list[Video
     albums = [folder for folder in series if folder not in clips]
     if root in clips:
         clips = {root: clips[root]}
+    videos += [file for file in files if sound and has_sound_extension(file.name) and root not in clips]
     used = set(videos).union(*clips.values())
     _say_once(absolute(root), _passed_over(root, [file for file in files if file not in used], skipped, albums))
     if root in clips:
         whole = Path(absolute(root))
         return [Video(whole.name, root, whole.parent)]
-    return [Video(clip_id(path.relative_to(root).as_posix()), path, root) for path in [*videos, *clips]]
+    return [Video(recording_id(path.relative_to(root).as_posix()), path, root) for path in [*videos, *clips]]
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from vidcap.data.names import clip_id, has_video_extension
+from vidcap.data.names import clip_id, has_sound_extension, has_video_extension, recording_id
 from vidcap.errors import VidcapError, some
 from vidcap.files import bytes_digest, copy_access, file_digest, key_of, set_aside, write_bytes
 from vidcap.text.formats import Caption
@@ -78,18 +78,19 @@ def keeping_aside(paths: Iterable[Path], workdir: Workdir) -> Iterator[None]:
 
 
 def sidecar_paths(videos: list[Path], suffix: str) -> dict[Path, Path]:
-    """clip.txt for clip.mp4, but clip.mp4.txt if there is a clip.mov too."""
+    """clip.txt for clip.mp4, but clip.mp4.txt if there is a clip.mov too. A sound file gives way to a video."""
     folders = {Path(absolute(video)).parent for video in videos}
     stems = Counter(
-        folder / clip_id(file.name)
+        (folder / recording_id(file.name), has_sound_extension(file.name))
         for folder in folders
         if folder.is_dir()
         for file in folder.iterdir()
-        if has_video_extension(file.name)
+        if has_video_extension(file.name) or has_sound_extension(file.name)
     )
     paths = {}
     for video in videos:
         whole = Path(absolute(video))
-        stem = whole.with_name(clip_id(whole.name))
-        paths[video] = Path(f"{whole if stems[stem] > 1 else stem}{suffix}")
+        stem = whole.with_name(recording_id(whole.name))
+        sharing = stems[stem, False] + stems[stem, True] * has_sound_extension(whole.name)
+        paths[video] = Path(f"{whole if sharing > 1 else stem}{suffix}")
     return paths

@@ -65,10 +65,11 @@ def format_of(text: str) -> str | None:
 
 def blocks_in(text: str, form: str) -> list[Block]:
     blocks = list(_events(text) if form == "ASS" else _blocks(text, form))
-    return [replace(block, lines=_words("\n".join(block.written), form)) for block in blocks]
+    return [replace(block, lines=plain_lines("\n".join(block.written), form)) for block in blocks]
 
 
-def _words(text: str, form: str) -> list[str]:
+def plain_lines(text: str, form: str) -> list[str]:
+    """A cue's text as a viewer reads it."""
     text = _without_overrides(text) if form == "ASS" else _MARKUP.sub("", text)
     text = _CODE.sub(lambda found: " " if found["space"] else "\n" if found["break"] else found[0], text)
     for _ in range(1 if form == "WebVTT" else 2):  # downloaders escape what was escaped already

@@ -1,7 +1,10 @@
-"""Subtitles: as captions for segments of the video that the file is named after, or as a script for `render`."""
+"""Subtitles: as captions for segments of the video that the file is named after, as a script, or as its dialogue."""
 
 import logging
+import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -55,22 +58,38 @@ def read_subtitles(text: str, path: Path, options: ReadOptions) -> Sheet | None:
 
 def read_script(path: Path, length: float) -> list[Cue]:
     """In order, with their words and lines as they are, for a video that lasts `length` seconds."""
-    try:
-        signature(path)
-        text, notes = read_text(path, None)
-        blocks = _read(text, format_of(text) or "SRT")
+    with _blocks_of(path) as blocks:
         cues = [_checked(block, length) for block in blocks if block.lines]
-    except BadAnnotations as error:
-        raise BadAnnotations(f"{path}: {error}".replace(", or pass `--encoding`", "")) from error
-    except OSError as error:
-        raise BadAnnotations(f"{path}: {error.strerror}.") from error
     if not cues:
         raise BadAnnotations(
             f"{path}: it holds no cues with words. A script is WebVTT, SRT, ASS or SBV, as from "
             "`vidcap caption VIDEO --segments shots -o FILE.vtt`."
         )
+    return _in_order(cues)
+
+
+def read_dialogue(path: Path) -> list[Cue]:
+    """In order. A line of rolling subtitles is read only where it first comes."""
+    with _blocks_of(path) as blocks:
+        return _in_order([_checked(block, math.inf) for block in _unrolled(blocks) or blocks if block.lines])
+
+
+@contextmanager
+def _blocks_of(path: Path) -> Iterator[list[Block]]:
+    """An error in the file, or in the block, names the file."""
+    try:
+        signature(path)
+        text, notes = read_text(path, None)
+        yield _read(text, format_of(text) or "SRT")
+    except BadAnnotations as error:
+        raise BadAnnotations(f"{path}: {error}".replace(", or pass `--encoding`", "")) from error
+    except OSError as error:
+        raise BadAnnotations(f"{path}: {error.strerror}.") from error
     for note in notes:
         log.warning("%s: %s.", path, note.replace("pass `--encoding`", "save it as UTF-8"))
+
+
+def _in_order(cues: list[Cue]) -> list[Cue]:
     return sorted(dict.fromkeys(cues), key=lambda cue: cue.start)
 
 

@@ -17,9 +17,9 @@ from vidcap.media.sampling import Beat
 # Self-contained formats only: a playlist named clip.mp4 must not make FFmpeg open other files or URLs.
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,apng,mxf,dv,rm,nut,ivf,yuv4mpegpipe,h264,hevc,m4v,"
-    "wtv,mjpeg,mp3,wav,flac,aac"
+    "wtv,mjpeg,mp3,wav,flac,aac,ac3,eac3,aiff,amr,au,caf,w64,wv"
 )
-_LONGEST_GAP = 10  # seconds; beyond it, as in the ffmpeg program, a broadcast clock is taken to have jumped
+LONGEST_GAP = 10  # seconds; beyond it, as in the ffmpeg program, a broadcast clock is taken to have jumped
 _PYAV_18 = av.__version__.startswith("18.")
 # PyAV 18 refuses a file whose tags are not UTF-8 unless it is told otherwise. Later ones read it, and have no option.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV_18 else {}
@@ -35,8 +35,8 @@ class Crop(NamedTuple):
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[av.VideoStream]:
-    """The stream that a player would show. FFmpeg's errors inside the block become VideoError."""
+def open_file(path: Path) -> Iterator[av.container.InputContainer]:
+    """A video or a sound file. FFmpeg's errors inside the block become VideoError."""
     size, declared = path.stat().st_size, _declared_size(path)
     if size == 0:
         raise VideoError("the file is empty. Copy or download it again.")
@@ -48,6 +48,16 @@ def open_video(path: Path) -> Iterator[av.VideoStream]:
     except av.FFmpegError as error:
         raise VideoError(f"not a video in any format that vidcap reads ({error.strerror}).") from error
     with container:
+        try:
+            yield container
+        except av.FFmpegError as error:
+            raise damaged(error.strerror) from error
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[av.VideoStream]:
+    """The stream that a player would show."""
+    with open_file(path) as container:
         flags = av.stream.Disposition
         streams = [s for s in container.streams.video if not s.disposition & flags.attached_pic]
         if not streams:
@@ -55,10 +65,7 @@ def open_video(path: Path) -> Iterator[av.VideoStream]:
         stream = max(streams, key=lambda s: bool(s.disposition & flags.default))
         if stream.codec_context is None:
             raise VideoError("no decoder for its video codec. Convert it to H.264.")
-        try:
-            yield stream
-        except av.FFmpegError as error:
-            raise damaged(error.strerror) from error
+        yield stream
 
 
 def damaged(detail: object) -> VideoError:
@@ -70,9 +77,13 @@ def format_of(stream: av.VideoStream) -> str:
     return stream.container.format.name.partition(",")[0]
 
 
+def has_broadcast_clock(file: av.container.Container) -> bool:
+    """One that can start anywhere and restart midway."""
+    return av.format.Flags.ts_discont in av.format.Flags(file.format.flags)
+
+
 def may_jump(stream: av.VideoStream) -> bool:
-    """Whether it runs on a broadcast clock, which can start anywhere and restart midway."""
-    return av.format.Flags.ts_discont in av.format.Flags(stream.container.format.flags)
+    return has_broadcast_clock(stream.container)
 
 
 def crop_of(stream: av.VideoStream) -> Crop:
@@ -120,7 +131,7 @@ def packets(stream: av.VideoStream, beat: Beat) -> Iterator[av.Packet]:
         if not started or not packet.size:
             continue
         if jumps and packet.dts is not None:
-            if last is not None and not 0 <= (packet.dts + offset - last) * stream.time_base <= _LONGEST_GAP:
+            if last is not None and not 0 <= (packet.dts + offset - last) * stream.time_base <= LONGEST_GAP:
                 offset = last + step - packet.dts
             last, step = packet.dts + offset, packet.duration or step
             packet.dts = last

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, cast
 import av
 
 from vidcap.errors import VideoError
-from vidcap.media.pyav.container import decoded, may_jump, open_video, packets
+from vidcap.media.pyav.container import decoded, may_jump, open_file, open_video, packets
 from vidcap.media.pyav.source import Source
+from vidcap.media.sampling import Beat
 from vidcap.text.cues import Cue, Span
 
 # The dispositions that every ffmpeg program since 5.0 knows by name.
@@ -98,6 +99,19 @@ def read_contents(path: Path, zero: float = 0) -> Contents:
             if (unit := each["time_base"] or 0)
         ]
         return Contents(parts, _named(file.metadata), chapters, list(sounds.values()))
+
+
+def read_word_tracks(path: Path, beat: Beat) -> list[Part]:
+    """The tracks of sound and subtitles, in a video or a sound file. The subtitles have their cues, and no packets."""
+    with open_file(path) as file:
+        parts, zero = list(_parts(file)), (file.start_time or 0) / av.time_base
+        # All streams are read, or there would be no sign of life between two cues that lie far apart.
+        for packet in file.demux() if file.streams.subtitles else ():
+            beat()
+            if packet.size and packet.stream.type == "subtitle" and packet.stream.index < len(parts):
+                start = float((packet.pts or 0) * (packet.time_base or 0)) - zero
+                parts[packet.stream.index].cues.extend(_decoded(packet, start, zero))
+        return [part for part in parts if part.kind in ("audio", "subtitle")]
 
 
 def read_closed_captions(source: Source) -> list[Cue]:
