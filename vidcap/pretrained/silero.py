@@ -16,6 +16,7 @@ _CONTEXT = 64  # samples of the frame before
 # ends of words under music.
 _SURE, _LIKELY = 0.5, 0.15
 _CLEAR, _LAG = 0.8, 0.5  # speech that is less clear than this on average is noticed up to so many seconds late
+_CLEAR_FRAMES = 4
 _SHORTEST = 3  # frames; a shorter run is a click or a note
 _SILENCE = -70.0  # LUFS
 
@@ -42,6 +43,10 @@ class Activity:
                     start = min(start, spans.pop()[0])
                 spans.append((start, last * STEP))
         return spans
+
+    def is_clear(self, start: float, end: float) -> bool:
+        """Whether some of this stretch can hardly be anything but speech. A roar or a chord can be likely to be."""
+        return (self.probability[int(start / STEP) : int(end / STEP) + 1] > _CLEAR).sum() >= _CLEAR_FRAMES
 
     def loudness(self, start: float, end: float) -> float:
         return loudness(self.power[int(start / STEP) : int(end / STEP) + 1])

@@ -31,7 +31,10 @@ _SILENCE_AFTER, _LEAST_WINDOW = 5, 12
 _TOKENS_A_SECOND, _MOST_TOKENS = 20, 448  # some scripts take several for each letter
 _SURE_LANGUAGE = 0.85
 _REPETITIVE = 2.4  # times, by which text compresses; the threshold of Whisper's authors
-_DOUBT = 1.2  # the most that the chance of no speech and a token's mean surprise, in nats, may add up to
+_ECHO = 4  # tokens. So many that come twice in a shortened window are checked in a whole one
+# The most that the chance of no speech and a token's mean surprise, in nats, may add up to. Noise that passes for speech
+# is brief, so a window of under so many seconds is held to the first.
+_BRIEF_DOUBT, _DOUBT, _BRIEF = 1.2, 1.7, 4
 _SIZES = re.compile(r"(?:tiny|base|small|medium)(?:\.en)?|large(?:-v\d(?:-turbo)?)?")
 _OWN_CODES = {"jv": "jw"}
 _STARTS_WORD = re.compile(rf" ?[{UNSPACED}]| \S")
@@ -91,11 +94,11 @@ class Whisper:
         for number, result in enumerate(self._generated(encoded, tokenizers, seconds)):
             check()
             window, part, tokenizer, own = windows[number], parts[number], tokenizers[number], languages[number]
-            if _repeats(tokenizer.decode(result.sequences_ids[0])):
-                part = part if seconds == WINDOW else self._encoded(window, WINDOW)
+            if seconds < WINDOW and _echoes(result.sequences_ids[0]):
+                (result,) = self._generated(part := self._encoded(window, WINDOW), [tokenizer], WINDOW)
+            if _loops(tokenizer.decode(result.sequences_ids[0])):
                 (result,) = self._generated(part, [tokenizer], WINDOW, beam_size=3, no_repeat_ngram_size=6)
-            invented = result.no_speech_prob - result.scores[0] > _DOUBT
-            words = [] if invented else self._words(result.sequences_ids[0], part, tokenizer, window)
+            words = [] if _is_invented(result, window) else self._words(result.sequences_ids[0], part, tokenizer, window)
             heard.append(Heard(own, words, None if (sure := _sure(chances[number])) == own else sure))
         return heard
 
@@ -217,7 +220,16 @@ def _sure(chances: dict[str, float]) -> str | None:
     return next((language for language, chance in chances.items() if chance >= _SURE_LANGUAGE), None)
 
 
-def _repeats(text: str) -> bool:
+def _is_invented(result: Any, window: np.ndarray) -> bool:
+    return result.no_speech_prob - result.scores[0] > (_BRIEF_DOUBT if len(window) < _BRIEF * SAMPLE_RATE else _DOUBT)
+
+
+def _echoes(tokens: list[int]) -> bool:
+    runs = [tuple(tokens[at : at + _ECHO]) for at in range(len(tokens) - _ECHO + 1)]
+    return len(set(runs)) < len(runs)
+
+
+def _loops(text: str) -> bool:
     return len(text.encode()) > _REPETITIVE * len(zlib.compress(text.encode()))
 
 

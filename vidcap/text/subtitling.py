@@ -18,6 +18,7 @@ LINE = 42  # characters. One of Chinese or Japanese counts as two
 _LONGEST, _SHORTEST = 7.0, 1.0  # seconds on screen
 _LINGER = 0.3  # seconds for which a cue stays after its last word, if the next one allows
 _PAUSE, _BREATH = 1.0, 0.25  # seconds; no cue runs over the first
+_PARTICLE = 2  # letters; in most languages so short a word leans on the next, as "el", "la" and "zu" do
 _CUE_COST, _SPLIT_SENTENCE_COST = 2.5, 3.0
 _CLAUSE_END = re.compile(r"""[,;:\u2014\u2026\u3001\uff0c\uff1b\u060c]["'\u201d)]*$|--$""")
 _OTHER_FULL_STOPS = ("\u0964", "\u061f", "\u06d4")  # of Hindi, Arabic and Urdu
@@ -100,6 +101,8 @@ def _break_cost(before: Cue, after: Cue) -> float:
         return 1
     if dangles(last) or last.endswith(".") or last == "I":  # the full stop is one such as that of "Dr."
         return 10
+    if len(last) <= _PARTICLE and last.islower() and after.start - before.end < _BREATH:
+        return 8
     if after.start - before.end >= _BREATH or following in _CONJUNCTIONS:
         return 2.5
     if following in _PREPOSITIONS:

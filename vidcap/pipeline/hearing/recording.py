@@ -25,6 +25,7 @@ from vidcap.text.languages import language_name
 from vidcap.text.subtitling import subtitles_of
 
 _MARGIN = 0.3  # seconds that are kept around speech
+_NEAR = 1.0  # seconds; doubtful speech counts only so near to clear speech
 _FRAMES = int(WINDOW / STEP)
 _LATEST = _FRAMES // 4  # a full window ends at the clearest pause among so many of its last frames
 _PAUSE = np.hanning(11)
@@ -87,7 +88,8 @@ class Recording:
 def windows_of(activity: Activity) -> list[np.ndarray]:
     kept = np.zeros(len(activity.probability), bool)
     for start, end in activity.speech():
-        kept[max(0, int((start - _MARGIN) / STEP)) : math.ceil((end + _MARGIN) / STEP)] = True
+        if activity.is_clear(max(0, start - _NEAR), end + _NEAR):
+            kept[max(0, int((start - _MARGIN) / STEP)) : math.ceil((end + _MARGIN) / STEP)] = True
     frames, windows = np.flatnonzero(kept), []
     while len(frames) > _FRAMES:
         last = frames[_FRAMES - _LATEST : _FRAMES]
