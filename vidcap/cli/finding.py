@@ -10,15 +10,18 @@ from vidcap.cli import options
 from vidcap.cli.output import emit, exit_if_failed, say
 from vidcap.errors import VidcapError
 
-_COLUMNS = ("id", "path", "start", "end", "caption", "score", "good")
+_COLUMNS = ("id", "path", "start", "end", "caption", "score", "good", "matched", "quote")
 
 
 @click.command()
 @options.paths
+@click.option("--only", metavar="sight,speech,text", help="Which to index.  [default: all three]")
 @options.device
 @click.option("--workers", type=int, metavar="N", help="Decoding processes.  [default: by the number of cores]")
+@options.shard
+@options.ray
 def index(**arguments: Any) -> None:
-    """Make videos and folders searchable by sight."""
+    """Make videos searchable by sight, speech and text."""
     report = vidcap.index(**arguments, workdir=options.workdir().root)
     say(report)
     exit_if_failed(report.failed)
@@ -33,10 +36,10 @@ def index(**arguments: Any) -> None:
 @options.server
 @options.device
 def search(kind: str, **arguments: Any) -> None:
-    """Find moments by what they show.
+    """Find moments by what they show and say.
 
     It looks among the videos given to index, extract or caption. Text has the columns score, path, start, caption,
-    end, and "weak" if the match is too weak to trust.
+    end, and "weak" if the match is too weak to trust. Speech or text that matched follows.
     """
     from vidcap.text.formats import clock, csv_text, json_line
     from vidcap.text.tokens import one_line
@@ -51,7 +54,8 @@ def search(kind: str, **arguments: Any) -> None:
             emit(json_line({column: getattr(hit, column) for column in _COLUMNS}))
         elif kind == "text":
             cells = f"{hit.score:.3f}", one_line(hit.path), clock(hit.start or 0), one_line(hit.caption)
-            say("\t".join([*cells, clock(hit.end) if hit.end else "", "" if hit.good else "weak"]).rstrip("\t"))
+            words = (hit.matched, one_line(hit.quote)) if hit.matched in ("speech", "text") else ()
+            say("\t".join([*cells, clock(hit.end) if hit.end else "", "" if hit.good else "weak", *words]).rstrip("\t"))
 
 
 @click.command()

@@ -14,7 +14,9 @@ VIDEO_EXTENSIONS = frozenset(
     rm rmvb tod trp ts vob vro webm wmv wtv xvid y4m
     """.split()
 )
-SOUND_EXTENSIONS = frozenset("aac ac3 aif aifc aiff amr au caf eac3 flac m4a m4b mka mp2 mp3 oga ogg opus w64 wav wma wv".split())
+SOUND_EXTENSIONS = frozenset(
+    "aac ac3 aif aifc aiff amr au caf eac3 flac m4a m4b mka mp2 mp3 oga ogg opus w64 wav wma wv".split()
+)
 MSVD_ID = r"([\w-]{11})_\d+_\d+"  # a YouTube id, a start and an end
 
 

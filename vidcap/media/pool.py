@@ -184,7 +184,7 @@ class _Pool(Generic[J]):
 
 
 def run_jobs(jobs: Sequence[J], workers: int) -> Generator[tuple[J, Event], None, None]:
-    """Each job's chunks or sound in order, then one Done or Failed. Jobs interleave. Close the generator to stop early."""
+    """Each job's pieces in order, then one Done or Failed. Jobs interleave. Close the generator to stop early."""
     pool = _Pool(jobs, min(workers, len(jobs)))
     try:
         remaining = len(jobs)

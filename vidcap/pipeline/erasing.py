@@ -7,6 +7,7 @@ from pathlib import Path
 from vidcap.files import locked, writing
 from vidcap.pipeline.captioning.descriptions import caption_files
 from vidcap.pipeline.searching import frame_index, text_index
+from vidcap.pipeline.searching.words import WordIndex
 from vidcap.workspace import CACHES, Workdir, uploads
 from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.places import State
@@ -52,6 +53,7 @@ def erase(digests: Collection[str], workdir: Workdir) -> None:
             shutil.rmtree(workdir.speech / digest, ignore_errors=True)  # empty by now
         for path in workdir.index.glob("*/*/*.safetensors"):
             (frame_index if frame_index.holds_frames(path) else text_index).rewrite_without(nowhere, path)
+        WordIndex(workdir).remove(nowhere)
     # Last, so that `clean` can finish what a kill cuts short.
     deleted = (place.path for place in places if place.state >= State.GONE and uploads.is_upload(place.path, workdir))
     catalogue.forget(deleted, nowhere)

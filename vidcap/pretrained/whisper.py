@@ -32,8 +32,8 @@ _TOKENS_A_SECOND, _MOST_TOKENS = 20, 448  # some scripts take several for each l
 _SURE_LANGUAGE = 0.85
 _REPETITIVE = 2.4  # times, by which text compresses; the threshold of Whisper's authors
 _ECHO = 4  # tokens. So many that come twice in a shortened window are checked in a whole one
-# The most that the chance of no speech and a token's mean surprise, in nats, may add up to. Noise that passes for speech
-# is brief, so a window of under so many seconds is held to the first.
+# The most that the chance of no speech and a token's mean surprise, in nats, may add up to. Noise that passes for
+# speech is brief, so a window of under so many seconds is held to the first.
 _BRIEF_DOUBT, _DOUBT, _BRIEF = 1.2, 1.7, 4
 _SIZES = re.compile(r"(?:tiny|base|small|medium)(?:\.en)?|large(?:-v\d(?:-turbo)?)?")
 _OWN_CODES = {"jv": "jw"}
@@ -98,7 +98,9 @@ class Whisper:
                 (result,) = self._generated(part := self._encoded(window, WINDOW), [tokenizer], WINDOW)
             if _loops(tokenizer.decode(result.sequences_ids[0])):
                 (result,) = self._generated(part, [tokenizer], WINDOW, beam_size=3, no_repeat_ngram_size=6)
-            words = [] if _is_invented(result, window) else self._words(result.sequences_ids[0], part, tokenizer, window)
+            words = (
+                [] if _is_invented(result, window) else self._words(result.sequences_ids[0], part, tokenizer, window)
+            )
             heard.append(Heard(own, words, None if (sure := _sure(chances[number])) == own else sure))
         return heard
 

@@ -59,7 +59,11 @@ class Found(Card):
     path: str
     score: float
     good: bool = Field(description="False if the match is too weak to trust.")
-    time: Seconds = Field(description="Of the frame that matched best, if the video is indexed by sight.")
+    time: Seconds = Field(
+        description="Of the frame that matched best, if the video is indexed by sight, or of the words."
+    )
+    matched: str = Field(description="What counted most: sight, speech, text, description or name.")
+    quote: str = Field(description="The words that matched, if any did.")
 
 
 class Page(BaseModel):

@@ -15,8 +15,8 @@ from vidcap.media import stamp_of
 from vidcap.pipeline.captioning import Said
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice
-from vidcap.pipeline.commands.index import index_clips
 from vidcap.pipeline.decoding import watching
+from vidcap.pipeline.library import Indexer
 from vidcap.pipeline.searching import Searcher
 from vidcap.server.jobs import Jobs, Report
 from vidcap.server.library import Library
@@ -64,7 +64,8 @@ class Search:
         def work(report: Report) -> None:
             seconds = max(self._library.length(clip), 0.001)
             with watching(lambda _, time: report(time / seconds)):
-                for cause in index_clips([clip], self._choice.workdir, self._choice.device).failed.values():
+                indexer = Indexer(self._choice.workdir, self._choice.device)
+                for cause in indexer.index([clip], ["sight"]).failed.values():
                     raise VideoError(cause)
 
         self._jobs.ensure(clip, "Indexing for search", work, "aside")

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 # Scripts written without spaces are split into characters: the usual unit for Chinese captioning.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
 # Python's \w leaves out the combining marks that spell vowels in Indic, Hebrew and Arabic scripts.
-_MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c).startswith("M"))
-_LETTERS = rf"[\w{_MARKS}]+"
+MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c).startswith("M"))
+_LETTERS = rf"[\w{MARKS}]+"
 _ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|etc|inc|corp|co|ltd|mt|ft|ave|blvd|dept|gen|gov|sen|rev|sgt|capt"
 _CLITIC = r"(?:'(?:s|m|d|re|ve|ll)|n't)(?!\w)"
 _TOKEN = re.compile(
@@ -36,7 +36,7 @@ _BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-
 _DROPPED = re.compile(r"""['`"?!,:;]|''|``|\.+|-+""")
 # Most captions are only letters and spaces, and need none of the above.
 _BARE = re.compile(r"(?!.*(?:cannot|[go]nna|anna|gotta|mme))[a-z ]*", re.IGNORECASE | re.ASCII)
-_WORDLIKE = re.compile(rf"[\w{_MARKS}&%$]")
+_WORDLIKE = re.compile(rf"[\w{MARKS}&%$]")
 _REJOINED = {"can not", "gon na", "wan na", "got ta", "lem me", "gim me", "y' all"}
 
 

@@ -1,4 +1,4 @@
-"""The catalogue's SQLite file and its tables. It outlives kills, damage and commands at once. All use of sqlite3.
+"""An SQLite file that outlives kills, damage and commands at once, and the catalogue's tables. All use of sqlite3.
 
 Machines may share it over a network file system. So it keeps the rollback journal, since WAL needs shared memory, and
 every call has a connection of its own, since such a file system shows others' writes only when a file is opened.
@@ -71,6 +71,7 @@ class Database:
     version: int
     schema: str
     first_rows: Callable[[Tables], list[Change]]  # what a new file starts with, given any earlier format's tables
+    derived: bool = False  # from other files, so that a damaged one is not worth keeping
 
     def rows(self, query: str, *values: Any) -> list[_Row]:
         return self._read(lambda connection: _fetch(connection, query, values))
@@ -119,7 +120,9 @@ class Database:
             with closing(self._in_memory(self.first_rows({}))) as connection:
                 with connection:
                     result = work(connection)  # first: what fails here too was not the file's fault
-                if damage:
+                if damage and self.derived:
+                    log.warning("%s It is built again.", damage)
+                elif damage:
                     kept = set_aside(self.path)
                     log.warning("%s It is kept as %s. `vidcap extract` finds its stored features again.", damage, kept)
                 self._save(connection)

@@ -48,7 +48,7 @@ def search(
         searcher = Searcher(folder, device)
     searcher.refresh(videos, by_sight=image is not None)
     if searcher.unseen:
-        log.info("%s can be found only by caption or name. `vidcap index` adds sight.", count(searcher.unseen, "video"))
+        log.info("%s can be found only by words or name. `vidcap index` adds sight.", count(searcher.unseen, "video"))
     return searcher.query(wanted, top)
 
 

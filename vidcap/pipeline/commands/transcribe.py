@@ -39,7 +39,9 @@ class Transcription:
         ray: str | None,
         workdir: Workdir,
     ) -> None:
-        self._hearing = Hearing(workdir, device, None if model is None else str(model), parse_language(language), listen)
+        self._hearing = Hearing(
+            workdir, device, None if model is None else str(model), parse_language(language), listen
+        )
         self._shard, self._ray, self._workdir = Shard.parse(shard), ray, workdir
         self.author = self._hearing.name + LISTENING
         self.languages: dict[str, str] = {}
@@ -86,7 +88,7 @@ def _introduce(clip: Clip, transcript: Transcript) -> None:
         log.info("%s: heard speech%s.", clip.path, language)
     elif transcript.cues:
         log.info("%s: used %s%s. `--listen` hears the sound instead.", clip.path, transcript.origin, language)
-    elif transcript.request:
-        log.warning("%s: no speech was found.", clip.path)
+    else:
+        log.warning("%s: %s.", clip.path, "no speech was found" if transcript.request else "it has no sound track")
     for note in transcript.notes:
         log.warning("%s: %s", clip.path, note)

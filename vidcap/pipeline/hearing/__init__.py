@@ -1,7 +1,7 @@
 """What is said in a video: its own subtitles if it has any, and otherwise what Whisper hears. Cached by its bytes."""
 
+import logging
 import os
-from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from vidcap.configs.pretrained import WHISPER
 from vidcap.cores import usable_cores
 from vidcap.errors import VidcapError, VideoError, count
 from vidcap.files import key_of
+from vidcap.media import stamp_of
 from vidcap.media.jobs import Failed, Listing, Tracks
 from vidcap.media.pool import run_jobs
 from vidcap.pipeline.decoding import announce, files_of, reporting
@@ -20,6 +21,7 @@ from vidcap.pipeline.hearing.dialogue import (
     Dialogue,
     add_heard,
     add_subtitle_files,
+    dialogue_path,
     known_dialogue,
     store_dialogue,
     stored_dialogue,
@@ -31,6 +33,7 @@ from vidcap.runtime.downloads import version_of
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Clip
 
+log = logging.getLogger(__name__)
 _METHOD = 1  # raise it when the same model would give other cues
 
 
@@ -58,7 +61,7 @@ class Hearing:
         heard = [each for each in dialogue.heard if self.any_transcript or each.request == self._request]
         if not (found := own or heard) and dialogue.sounds:
             return None
-        transcript = found[0] if found else Transcript([], None, "", notes=("It has no sound track.",))
+        transcript = found[0] if found else Transcript([], None, "")
         notes = [*(note for each in dialogue.files for note in each.notes), *transcript.notes]
         if transcript.track and transcript.cues and len(dialogue.sounds) > 1 and self.language is None:
             notes.append(
@@ -67,21 +70,13 @@ class Hearing:
             )
         return replace(transcript, notes=tuple(dict.fromkeys(notes)))
 
-    def lacking(self, clips: list[Clip], failed: dict[Path, str]) -> list[Clip]:
-        """Take in their subtitles, as those are now. Returns the clips that Whisper must hear."""
-        self._list_tracks([clip for clip in clips if not stored_dialogue(clip.digest, self.workdir)], failed)
-        clips = [clip for clip in clips if clip.path not in failed]
-        for clip in clips:
-            add_subtitle_files(clip, self.workdir)
-        return [clip for clip in clips if self.stored(clip) is None]
-
     def stream(
         self, clips: list[Clip], failed: dict[Path, str], ray: str | None = None
     ) -> Iterator[tuple[Clip, Transcript]]:
         """In order, each as soon as it is ready. The cause for each of the others goes into `failed`."""
-        missing = self.lacking(clips, failed)
-        if ray is not None:
-            failed |= self.add(missing, ray)
+        missing = self._lacking(clips, failed)
+        if ray is not None and missing:
+            failed |= Cluster(ray, self.device).run(_work, replace(self, model=self.name), missing, "Transcribing")
             missing = []
         waiting = {clip.digest for clip in missing}
         with closing(self._hear(missing, failed)) as finished:
@@ -94,13 +89,16 @@ class Hearing:
                     raise VidcapError(f"{self.workdir.transcripts}: the transcript of {clip.path} is not here.")
                 yield clip, transcript
 
-    def add(self, clips: list[Clip], ray: str | None = None) -> dict[Path, str]:
-        """Hear those that `lacking` returned. Returns the cause for each that failed."""
-        if ray is not None and clips:
-            return Cluster(ray, self.device).run(_work, replace(self, model=self.name), clips, "Transcribing")
-        failed: dict[Path, str] = {}
-        deque(self._hear(clips, failed), 0)
-        return failed
+    def add(self, clips: list[Clip], failed: dict[Path, str], ray: str | None = None) -> list[Clip]:
+        """As `stream`, but it only says what should be known of each new transcript. Returns the clips of those."""
+        before = {clip.digest: stamp_of(dialogue_path(clip.digest, self.workdir)) for clip in clips}
+        fresh = []
+        for clip, transcript in self.stream(clips, failed, ray):
+            if stamp_of(dialogue_path(clip.digest, self.workdir)) != before[clip.digest]:
+                fresh.append(clip)
+                for note in transcript.notes:
+                    log.warning("%s: %s", clip.path, note)
+        return fresh
 
     @cached_property
     def _request(self) -> str:
@@ -109,6 +107,14 @@ class Hearing:
     def _suits(self, subtitles: Transcript) -> bool:
         """Those whose language is unknown are at least not in English."""
         return self.language in (None, subtitles.language) or (not subtitles.language and self.language != "en")
+
+    def _lacking(self, clips: list[Clip], failed: dict[Path, str]) -> list[Clip]:
+        """Take in their subtitles, as those are now. Returns the clips that Whisper must hear."""
+        self._list_tracks([clip for clip in clips if not stored_dialogue(clip.digest, self.workdir)], failed)
+        clips = [clip for clip in clips if clip.path not in failed]
+        for clip in clips:
+            add_subtitle_files(clip, self.workdir)
+        return [clip for clip in clips if self.stored(clip) is None]
 
     def _list_tracks(self, clips: list[Clip], failed: dict[Path, str]) -> None:
         jobs = [Listing(*file) for file in files_of(clips, self.workdir)]
@@ -135,8 +141,10 @@ class Hearing:
 
 
 def _work(hearing: Hearing, clips: list[Clip]) -> dict[Path, str]:
-    """A cluster's task. An attempt that died may have done some."""
-    return hearing.add([clip for clip in clips if hearing.stored(clip) is None])
+    """A cluster's task."""
+    failed: dict[Path, str] = {}
+    hearing.add(clips, failed)
+    return failed
 
 
 def _failures(clips: list[Clip], digest: str, cause: str) -> dict[Path, str]:

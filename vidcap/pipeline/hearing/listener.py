@@ -38,7 +38,7 @@ class Listener:
         self._stopping = threading.Event()
 
     def results(self, report: Callable[[float], None]) -> Generator[Result, None, None]:
-        """One for each file, in order. `report` often hears what share of all is done, and may raise to end the work."""
+        """One for each file, in order. `report` often hears the share that is done, and may raise to end the work."""
         heard, done, share = list[Heard](), 0, 0.0
         with ThreadPoolExecutor(self._lanes) as threads:
             try:

@@ -58,7 +58,7 @@ class ScreenText:
             return settle(clips, self._read(frames), _TITLE)
 
     def _read(self, frames: Iterator[tuple[str, Event]]) -> Iterator[tuple[str, Event]]:
-        ocr = Ocr(max(1, min(_MOST_THREADS, usable_cores() - 1)))  # one core decodes
+        ocr = Ocr(min(_MOST_THREADS, usable_cores()))
         trackers = defaultdict[str, Tracker](lambda: Tracker(ocr))
         for digest, event in frames:
             if isinstance(event, Chunk):

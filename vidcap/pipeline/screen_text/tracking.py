@@ -103,7 +103,9 @@ class _Followed:
 
     def stays_in(self, picture: _Picture) -> bool:
         """Every letter must, as a slate's next take differs in one."""
-        edges, kept = (np.add.reduceat(each.sum(0), self._letters) for each in (self._signs != 0, self.kept_in(picture)))
+        edges, kept = (
+            np.add.reduceat(each.sum(0), self._letters) for each in (self._signs != 0, self.kept_in(picture))
+        )
         counted = edges >= _LEAST_EDGES
         return bool(counted.any() and (kept >= _KEPT * edges)[counted].all())
 
@@ -130,7 +132,9 @@ class Tracker:
         self._recent.append(picture := _Picture(time, rgb))
         lost = self._follow(picture)
         # Large text that moves, as on a slate in a hand, is looked for again at once, to show that it lasts.
-        fleeting = not self._confirmed and any(line.text and line.prominent and line.start == line.last for line in lost)
+        fleeting = not self._confirmed and any(
+            line.text and line.prominent and line.start == line.last for line in lost
+        )
         if fleeting or self._is_due(picture, _EVERY):
             self._search(picture)
             self._confirmed = fleeting

@@ -1,4 +1,4 @@
-"""Find moments by what they show, by what is said of them and by their files' names."""
+"""Find moments by what they show, by their speech and text, by their descriptions and by their files' names."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -7,14 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from vidcap.data.names import has_sound_extension
 from vidcap.errors import DamagedEntry, UsageError
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.searching import ranking
 from vidcap.pipeline.searching.captions import JOINT_SHARE, CaptionIndex, Match, Scores, Texts
 from vidcap.pipeline.searching.moments import Query, best_moment, best_moments
-from vidcap.pipeline.searching.ranking import Candidate
+from vidcap.pipeline.searching.phrases import Phrase
+from vidcap.pipeline.searching.ranking import Candidate, Source
 from vidcap.pipeline.searching.sight import Sight, drop_misread
 from vidcap.pipeline.searching.text_index import KeywordIndex, terms, terms_in
+from vidcap.pipeline.searching.words import WordIndex
 from vidcap.text.tokens import one_line
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Clip, Entry
@@ -33,7 +36,9 @@ class Hit:
     caption: str  # empty for a video that was only indexed
     score: float  # at most 1
     good: bool = True  # false if the match is too weak to trust
-    time: float | None = None  # of the frame that matched best, if the video is indexed by sight
+    time: float | None = None  # of the frame that matched best, if the video is indexed by sight, or of the words
+    matched: Source = "sight"  # what counted most
+    quote: str = ""  # the words that matched, if any did
 
 
 class Searcher:
@@ -43,6 +48,7 @@ class Searcher:
         self._workdir = source if isinstance(source, Workdir) else source.workdir
         self.captions = None if isinstance(source, Workdir) else CaptionIndex(source)
         self.sight = Sight(self._workdir, device)
+        self._words = WordIndex(self._workdir)
         self._library: list[Entry] = []
         self._clips: list[Clip] = []  # each of its videos, under the name of each of its places
         self._videos: dict[str, Entry] = {}  # by digest
@@ -52,7 +58,7 @@ class Searcher:
     @property
     def unseen(self) -> int:
         """How many videos are searched without their frames."""
-        return len(self._videos) - len(self._seen)
+        return sum(digest not in self._seen and _has_frames(video) for digest, video in self._videos.items())
 
     def refresh(self, videos: list[Entry], by_sight: bool = False) -> dict[Path, str]:
         """Search these videos from now on. Returns the cause for each that could not be indexed.
@@ -63,7 +69,11 @@ class Searcher:
             self._library, self._videos = videos, {video.clip.digest: video for video in videos}
             self._clips = [video.clip for video in videos] + [copy for video in videos for copy in video.copies]
             self._names = KeywordIndex(enumerate(clip.id for clip in self._clips))
-        wanted = [video.clip for video in videos if by_sight or video.indexed or not self.captions]
+        self._words.catch_up(self._videos)
+        unfound = (video for video in videos if by_sight or video.clip.digest not in self._words)
+        wanted = [
+            video.clip for video in unfound if _has_frames(video) and (by_sight or video.indexed or not self.captions)
+        ]
         drop_misread([video.clip for video in videos], self._workdir)
         failed = self.sight.add(wanted)[1] if wanted else {}
         self._find_frames()
@@ -125,27 +135,36 @@ class Searcher:
         found = [ranking.from_text(match) for match in said if match.digest not in self._seen]
         if self._seen:
             found += self._seen_for_text(text, most, scores, said, named)
+        found += self._quoted(Phrase(text), most, scores)
+        nameless = named.keys() - {each.digest for each in found}
+        found += [Candidate(digest, None, None, None, "", 0, False, "name") for digest in named if digest in nameless]
         wanted, lifted = terms(text), set()
         for place, each in sorted(enumerate(found), key=lambda pair: -pair[1].score):
             if each.digest not in lifted:  # a name speaks for one moment, or its film would fill the list
                 lifted.add(each.digest)
                 name = self._shown(each.digest, named).id
-                found[place] = ranking.with_name(each, len(wanted & terms_in(name)) / max(1, len(wanted)))
+                found[place] = ranking.with_name(each, name, len(wanted & terms_in(name)) / max(1, len(wanted)))
         return found
+
+    def _quoted(self, phrase: Phrase, most: int, scores: Scores) -> list[Candidate]:
+        quotes = [*self._words.by_words(phrase), *self._words.by_meaning(phrase, most)]
+        found = (ranking.from_quote(each, phrase, self._caption(scores, each.digest, each.start)) for each in quotes)
+        return list(filter(None, found))
 
     def _seen_for_text(
         self, text: str, most: int, scores: Scores, said: list[Match], named: dict[str, Clip]
     ) -> list[Candidate]:
         """The frames' own best moments, and the best moment of each description and name that matches."""
-        index, query = self.sight.index, Query(self.sight.of_text(text), ranking.TEXT_GOOD, 0.03, True)
+        vector, visible = self.sight.of_text(text)
+        index, query = self.sight.index, Query(vector, ranking.TEXT_GOOD, 0.03, True)
         moments = best_moments(index, query, most)
         shown = {each.digest for each in moments}
         moments += [best_moment(index, query, d, None, None) for d in named if d in self._seen and d not in shown]
-        found = [ranking.from_sight(each, self._caption(scores, each.digest, each.time)) for each in moments]
+        found = [ranking.from_sight(each, self._caption(scores, each.digest, each.time), visible) for each in moments]
         for match in said:
             if match.digest in self._seen and (match.good or match.corrected or match.digest not in shown):
                 moment = best_moment(index, query, match.digest, match.start, match.end)
-                found.append(ranking.with_text(ranking.from_sight(moment, ""), match))
+                found.append(ranking.with_text(ranking.from_sight(moment, "", visible), match))
         return found
 
     def _named(self, text: str, most: int) -> dict[str, Clip]:
@@ -187,4 +206,9 @@ class Searcher:
 
 def _hit(found: Candidate, clip: Clip) -> Hit:
     score = round(found.score, 4)
-    return Hit(clip.id, str(clip.path), found.start, found.end, found.caption, score, found.good, found.time)
+    shown = found.caption, score, found.good, found.time, found.matched, found.quote
+    return Hit(clip.id, str(clip.path), found.start, found.end, *shown)
+
+
+def _has_frames(video: Entry) -> bool:
+    return not has_sound_extension(video.clip.path.name)

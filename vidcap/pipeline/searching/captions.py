@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +14,7 @@ from vidcap.errors import VideoError, count
 from vidcap.files import key_of
 from vidcap.pipeline.captioning.descriptions import Descriptions, timed_lines
 from vidcap.pipeline.decoding import announce
-from vidcap.pipeline.searching.text_index import FORMAT, Index, KeywordIndex, Row, terms
-from vidcap.pretrained.minilm import load_minilm
+from vidcap.pipeline.searching.text_index import FORMAT, Index, KeywordIndex, Row, sentence_encoder, terms
 from vidcap.text.cues import WHOLE, Cue, Span
 from vidcap.workspace import Workdir, feedback
 from vidcap.workspace.catalogue import Entry
@@ -220,6 +219,5 @@ def _own_vector(caption: str, workdir: Workdir) -> np.ndarray:
     return _encoder(workdir)([caption])[0]
 
 
-@lru_cache(maxsize=1)
 def _encoder(workdir: Workdir) -> Callable[[Sequence[str]], np.ndarray]:
-    return load_minilm(SENTENCE_ENCODER, workdir.exports)
+    return sentence_encoder(SENTENCE_ENCODER, workdir)

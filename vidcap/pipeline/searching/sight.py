@@ -18,10 +18,12 @@ from vidcap.media.images import fit
 from vidcap.pipeline.decoding import Decoding
 from vidcap.pipeline.features import Extractor, lacking
 from vidcap.pipeline.features.backbones import weights_version
+from vidcap.pipeline.features.cluster import Remote, placed
 from vidcap.pipeline.misread import STALE, retire_misread
 from vidcap.pipeline.searching import frame_index, text_index
 from vidcap.pipeline.searching.frame_index import FORMAT, FrameIndex
 from vidcap.pretrained.siglip.exported import TextVectors, load_text_tower
+from vidcap.pretrained.siglip.queries import QueryJudge
 from vidcap.runtime.devices import is_cpu
 from vidcap.runtime.downloads import download_size, model_type, weight_files
 from vidcap.workspace import PRETRAINED, Workdir, size_text
@@ -41,10 +43,12 @@ _ANY_TEXT_SHARE = 0.35
 class Sight:
     """Nothing is loaded or downloaded until it is needed."""
 
-    def __init__(self, workdir: Workdir, device: str = "auto", options: Decoding = Decoding()) -> None:  # noqa: B008 (it is frozen)
+    def __init__(
+        self, workdir: Workdir, device: str = "auto", options: Decoding | None = None, ray: str | None = None
+    ) -> None:
         name = os.environ.get("VIDCAP_SEARCH_MODEL") or SIGLIP
         self._name = absolute(Path(name)) if Path(name, "config.json").is_file() else name
-        self._workdir, self._device, self._options = workdir, device, options
+        self._workdir, self._device, self._options, self._ray = workdir, device, options or Decoding(), ray
         self._request = key_of(self._name, weights_version(self._name, None), "index")
 
     @property
@@ -76,14 +80,15 @@ class Sight:
         if not (missing := self.add_stored(clips)):
             return [], {}
         log.info("Indexing %s by sight.", count(len(missing), "video"))
-        failed = self._extractor.compute(missing)
+        failed = self._placed.compute(missing)
         self.add_stored([clip for clip in missing if clip.path not in failed])
         return missing, failed
 
-    def of_text(self, text: str) -> np.ndarray:
-        """A final stop alone would raise every score, so it is left out."""
-        tower, anything = self._text_side
-        return tower([text.rstrip(".!?\u3002 ") or text])[0] - _ANY_TEXT_SHARE * anything
+    def of_text(self, text: str) -> tuple[np.ndarray, bool]:
+        """Its vector, and whether it asks for something that a picture can show."""
+        tower, anything, judge = self._text_side
+        (vector,) = tower([text := text.rstrip(".!?\u3002 ") or text])  # a final stop alone would raise every score
+        return vector - _ANY_TEXT_SHARE * anything, judge.is_visible(text, vector)
 
     def of_image(self, rgb: np.ndarray) -> np.ndarray:
         backbone = self._extractor.backbone
@@ -92,7 +97,7 @@ class Sight:
         return vector / np.linalg.norm(vector)
 
     @cached_property
-    def _text_side(self) -> tuple[TextVectors, np.ndarray]:
+    def _text_side(self) -> tuple[TextVectors, np.ndarray, QueryJudge]:
         return _load_text_side(self._name, self._request, self._workdir)
 
     @cached_property
@@ -101,7 +106,7 @@ class Sight:
         catalogue = Catalogue(self._workdir)
         if (recipe := catalogue.recipe_for(self._request)) is None:
             self._introduce()
-            catalogue.add_recipe(self._request, recipe := self._extractor.recipe, None)
+            catalogue.add_recipe(self._request, recipe := self._placed.recipe, None)
         return recipe
 
     @cached_property
@@ -109,6 +114,10 @@ class Sight:
         known = Catalogue(self._workdir).recipe_for(self._request)
         wanted = known or Recipe(SAMPLING, self._name, "", None, "int8", FAST_REUSE)
         return Extractor(replace(wanted, precision=self._precision()), None, self._device, self._workdir, self._options)
+
+    @cached_property
+    def _placed(self) -> Extractor | Remote:
+        return placed(self._extractor, self._ray)
 
     def _precision(self) -> Precision:
         return "int8" if is_cpu(self._device) else "float32"
@@ -139,7 +148,7 @@ def _is_dense(recipe: Recipe) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _load_text_side(name: str, version: str, workdir: Workdir) -> tuple[TextVectors, np.ndarray]:
+def _load_text_side(name: str, version: str, workdir: Workdir) -> tuple[TextVectors, np.ndarray, QueryJudge]:
     """Kept, so that only a program's first search loads it. One text is too little work for a GPU."""
     tower = load_text_tower(name, "cpu", workdir.exports)
-    return tower, tower(_ANY_TEXT).mean(0)
+    return tower, tower(_ANY_TEXT).mean(0), QueryJudge(name, tower)

@@ -8,8 +8,9 @@ import re
 import unicodedata
 import uuid
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -18,8 +19,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from vidcap.files import bytes_digest, dump_record, parse_record, write_bytes, writing
+from vidcap.pretrained.minilm import load_minilm
 from vidcap.text.english import keywords
 from vidcap.text.tokens import words
+from vidcap.workspace import Workdir
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -117,6 +120,11 @@ def _write(folder: Path, rows: list[Row], vectors: np.ndarray) -> None:
 
 def _digest(text: str, vectors: np.ndarray) -> str:
     return bytes_digest(text.encode() + vectors.tobytes())
+
+
+@lru_cache(maxsize=2)
+def sentence_encoder(name: str, workdir: Workdir) -> Callable[[Sequence[str]], np.ndarray]:
+    return load_minilm(name, workdir.exports)
 
 
 def terms(text: str) -> set[str]:
