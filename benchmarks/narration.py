@@ -91,15 +91,19 @@ def overlap(cues, spans) -> float:
     return sum(max(0, min(cue.end, end) - max(cue.start, start)) for cue in cues for start, end, *_ in spans)
 
 
-def word_errors(said: str, heard: str) -> np.ndarray:
-    """Edits, and words."""
-    truth, found = (re.findall(r"[a-z']+", text.lower()) for text in (said, heard))
+def edits(truth: list[str], found: list[str]) -> int:
     row = list(range(len(found) + 1))
     for word in truth:
         above, row = row, [row[0] + 1]
         for at, other in enumerate(found):
             row.append(min(above[at] + (word != other), above[at + 1] + 1, row[-1] + 1))
-    return np.array([row[-1], len(truth)])
+    return row[-1]
+
+
+def word_errors(said: str, heard: str) -> np.ndarray:
+    """Edits, and words."""
+    truth, found = (re.findall(r"[a-z']+", text.lower()) for text in (said, heard))
+    return np.array([edits(truth, found), len(truth)])
 
 
 def narrated(options: argparse.Namespace, folder: Path):

@@ -81,8 +81,8 @@ a *ballerina dancing on a stage
 """.splitlines()
 
 
-def indexed(paths: list[Path], workdir: Workdir) -> list[Entry]:
-    assert not vidcap.index(paths, workdir=workdir.root).failed
+def indexed(paths: list[Path], workdir: Workdir, only: str | None = "sight") -> list[Entry]:
+    assert not vidcap.index(paths, only=only, workdir=workdir.root).failed
     wanted = set(paths)
     return [video for video in Catalogue(workdir).library() if video.clip.path in wanted]
 
@@ -93,7 +93,7 @@ def recall(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
     for captions in subset.references.values():
         rng.shuffle(captions)
     searcher = Searcher(workdir := Workdir.at(None))
-    searcher.refresh(videos := indexed(subset.clips(options.split), workdir))
+    searcher.refresh(videos := indexed(subset.clips(options.split)[: options.first], workdir, options.only))
     right = np.zeros((len(videos), options.queries, 10), bool)
     for number in range(options.queries):
         for place, video in enumerate(videos):
@@ -153,7 +153,7 @@ def speed(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
         with subprocess.Popen([*encoder.split(), "-preset", "veryfast", video], stdin=subprocess.PIPE) as ffmpeg:
             ffmpeg.stdin.writelines(Image.fromarray(rgb).resize((640, 360)).tobytes() for _, rgb in kept)
     work, seconds = Workdir(folder / "work"), sample_video(video, Sampling()).seconds
-    ours = [sys.executable, "-m", "vidcap", "--workdir", work.root, "index", video]
+    ours = [sys.executable, "-m", "vidcap", "--workdir", work.root, "index", video, "--only", "sight"]
     plain = [sys.executable, Path(__file__).with_name("usual_index.py"), SIGLIP, video]
     times = {}
     environment = os.environ | {"VIDCAP_CACHE": str(folder / "cache")}
@@ -206,6 +206,8 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["recall", "film", "good", "speed", "scale"])
     parser.add_argument("--split", default="test", help="recall, good: choose settings on `validate`")
     parser.add_argument("--queries", type=int, default=5, help="recall, film: how many for each clip")
+    parser.add_argument("--only", help="recall: as for `index`, in a working folder that has no more")
+    parser.add_argument("--first", type=int, help="recall: only so many of the clips")
     parser.add_argument("--video", type=Path, help="speed: your own footage")
     parser.add_argument("--seconds", type=int, default=240, help="speed: how long the joined footage is")
     parser.add_argument("--hours", type=int, default=1000, help="scale: the larger library's size")

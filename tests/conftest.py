@@ -44,6 +44,7 @@ def _shared_exports(tmp_path_factory):
     """Each model is prepared once for the whole run, and never in the user's own cache folder."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VIDCAP_CACHE", str(_of_all_processes(tmp_path_factory) / "cache"))
+        patch.setenv("VIDCAP_SPEECH_MODEL", "base")  # it is three times as fast, and hears a clear voice as well
         yield
 
 

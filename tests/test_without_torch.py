@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import vidcap
 from tests.support import VIDCAP, noise_video
 from tests.support.colours import colour_video
 from tests.support.server import serving
@@ -46,7 +47,9 @@ def test_caption_index_search_and_serve(cli, without_torch):
     prepared = [cli(*command).stdout for command in commands]
     assert [without_torch(*command) for command in commands] == prepared
     best = json.loads(prepared[-1].splitlines()[0])
-    assert (best["id"], best["start"]) == ("film", 2)
+    assert (best["id"], best["start"], best["good"]) == ("film", 2, True)
+    for unseeable in ("asdfghjkl", "Marcus Webb", "green screen take 9"):
+        assert not any(hit.good for hit in vidcap.search(unseeable)), unseeable
     with serving("new") as client:
         assert client.get("api/search", params={"q": "a plain green screen"}).json()[0]["start"] == 2
 

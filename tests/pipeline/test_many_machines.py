@@ -14,6 +14,7 @@ import pytest
 
 import vidcap
 from tests.support import BACKBONE, TINY, TINY_BACKBONE, VIDCAP, noise_video, zoo
+from tests.support.words import TRAIN, recording, sound_of
 from vidcap.workspace.runs import Run
 
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
@@ -50,7 +51,7 @@ def cluster(monkeypatch):
         yield address, head
 
 
-def test_ray_gives_what_one_process_gives_though_a_worker_is_killed(project, cluster, work):
+def test_ray_gives_what_one_process_gives_though_a_worker_is_killed(project, colour_sight, cluster, work):
     address, head = cluster
     Path("videos/bad.mp4").write_text("no video")
     command = [*VIDCAP, "--workdir", "spread", "extract", "videos", "--backbone", BACKBONE, "--ray", address]
@@ -70,6 +71,12 @@ def test_ray_gives_what_one_process_gives_though_a_worker_is_killed(project, clu
     command = [*VIDCAP, "--workdir", "spread", "caption", "videos", "--model", model, "--ray", address]
     said = subprocess.run(command, capture_output=True, text=True)
     assert (said.returncode, dict(line.split("\t") for line in said.stdout.splitlines())) == (1, project)
+
+    recording("talk.mp4", sound_of(5, {1: TRAIN}))
+    command = [*VIDCAP, "--workdir", "spread", "index", "talk.mp4", "--ray", address]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "1 done, 0 cached, 0 failed\n"
+    assert vidcap.index("talk.mp4", workdir="spread").cached == ["talk"]
+    assert [row.caption for row in vidcap.transcribe("talk.mp4", workdir="spread").captions] == [TRAIN]
 
 
 def _is_extracting(process):

@@ -48,7 +48,7 @@ def test_a_hit_is_a_moment_and_a_shot_is_one_hit(library, cli, work):
 
     result = cli("search", "blue", "--format", "jsonl", "--top", 2)
     first, second = map(json.loads, result.stdout.splitlines())
-    assert list(first) == ["id", "path", "start", "end", "caption", "score", "good"]
+    assert list(first) == ["id", "path", "start", "end", "caption", "score", "good", "matched", "quote"]
     assert (first["start"], first["end"], first["caption"], first["good"]) == (75, 125, "", True)
     assert first["score"] > second["score"] and not second["good"] and "no good match" not in result.stderr
 

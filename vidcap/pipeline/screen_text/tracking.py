@@ -78,7 +78,7 @@ class _Followed:
     """A line that is on screen now. One that could not be read is followed too, so as not to be tried again."""
 
     corners: np.ndarray
-    picture: _Picture  # in which it was found
+    picture: _Picture  # in which it was last read
     text: str
     tries: int = 1
     start: float = field(init=False)
@@ -102,12 +102,14 @@ class _Followed:
         return picture.slopes[self._region] * self._signs > _WEAK
 
     def stays_in(self, picture: _Picture) -> bool:
-        """Every letter must, as a slate's next take differs in one."""
-        edges, kept = (
-            np.add.reduceat(each.sum(0), self._letters) for each in (self._signs != 0, self.kept_in(picture))
-        )
-        counted = edges >= _LEAST_EDGES
-        return bool(counted.any() and (kept >= _KEPT * edges)[counted].all())
+        """Every letter must, as a slate's next take differs in one. Nor may a number gain strokes, as 3 does in 8."""
+        edges = self._by_letter(self._signs != 0)
+        counted, kept = edges >= _LEAST_EDGES, self._by_letter(self.kept_in(picture))
+        if not (counted.any() and (kept >= _KEPT * edges)[counted].all()):
+            return False
+        now, before = picture.slopes[self._region], self.picture.slopes[self._region]
+        gained = self._by_letter((np.abs(now) > _STRONG) & (np.abs(before) <= _WEAK))
+        return not (any(map(str.isdigit, self.text)) and gained.max() >= _LEAST_EDGES)
 
     def shows_in(self, picture: _Picture) -> bool:
         """Roughly, since the edges of a moving background count as its own."""
@@ -115,8 +117,10 @@ class _Followed:
 
     def narrow_to(self, picture: _Picture) -> None:
         """Its words are in this picture too, so the edges that are not were the background's."""
-        if self.shows_in(picture):
-            self._signs = self._signs * self.kept_in(picture)
+        self._signs, self.picture = self._signs * self.kept_in(picture), picture
+
+    def _by_letter(self, edges: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(edges.sum(0), self._letters)
 
 
 class Tracker:
