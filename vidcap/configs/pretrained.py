@@ -5,5 +5,6 @@ FAST_VLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"  # does so for `--fast`
 SIGLIP = "google/siglip2-base-patch16-224"  # checks a caption's words against the frames, and finds moments by sight
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # compares captions, for search and for MTLE
 DEFAULT_VOICE = "en_US-ljspeech-medium"  # Piper's, for spoken description
+OTHER_VOICES = ("en_US-john-medium", "en_GB-cori-high")  # the page offers these too
 DEFAULT_BACKBONE = "resnet50.a1_in1k"  # makes the features that models are trained on
 CUT_BACKBONE = "resnet18.a1_in1k"  # finds the cuts between shots

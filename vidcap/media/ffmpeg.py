@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -69,6 +69,7 @@ class Plan:
     seconds: float  # of the source's picture
     holds: Sequence[Hold] = ()
     burnt: Sequence[Cue] = ()
+    in_order: bool = False  # an encoded picture's frames are stored as they are shown
 
     @property
     def encodes_picture(self) -> bool:
@@ -100,8 +101,8 @@ def _abilities(program: str, kind: str) -> set[str]:
     return {words[1] for words in map(str.split, listing.stdout.splitlines()) if len(words) > 1}  # after the flags
 
 
-def write(source: Source, plan: Plan, output: Path) -> str | None:
-    """Returns the program's complaint, if it fails.
+def write(source: Source, plan: Plan, output: Path, report: Callable[[float], None] = lambda _: None) -> str | None:
+    """Returns the program's complaint, if it fails. `report` hears what share of a picture is encoded.
 
     A picture that is encoded comes from vidcap's own reader: what the program does with tags varies by version.
     The arguments are listed here, because ffmpeg-python can neither repeat an option nor read a file for tags alone.
@@ -114,11 +115,12 @@ def write(source: Source, plan: Plan, output: Path) -> str | None:
         if stream.codec == ATTACH:
             options += "-attach", f"file:{stream.origin}"
         elif number == 0 and plan.encodes_picture:
-            rest = _held(map(_even, source.frames(plan.seconds)), plan.holds)
+            own = _reported(source.frames(plan.seconds), plan.seconds * source.rate, report)
+            rest = _held(map(_even, own), plan.holds)
             height, width, _ = (first := next(rest)).shape
             frames, files["cues.ass"] = chain([first], rest), lettering(plan.burnt, width, height)
             options += "-map", f"{len(inputs)}:0", "-filter:0", _picture_filters(source, bool(plan.burnt))
-            options += _listed(_BT709, ":0")
+            options += _listed(_BT709 | ({"bf": "0"} if plan.in_order else {}), ":0")
             raw = {"f": "rawvideo", "pix_fmt": "rgb24", "s": f"{width}x{height}", "framerate": source.rate}
             inputs.append([*_listed(raw), "-i", "pipe:"])
         elif isinstance(stream.origin, Path):
@@ -210,6 +212,12 @@ def _ffmetadata(plan: Plan) -> str:
     for start, end, tags in plan.chapters:
         text += f"[CHAPTER]\nTIMEBASE=1/1000\nSTART={round(1000 * start)}\nEND={round(1000 * end)}\n", *lines(tags)
     return "".join(text)
+
+
+def _reported(frames: Iterable[np.ndarray], total: float, report: Callable[[float], None]) -> Iterator[np.ndarray]:
+    for number, rgb in enumerate(frames):
+        report(number / total)
+        yield rgb
 
 
 def _held(frames: Iterable[np.ndarray], holds: Sequence[Hold]) -> Iterator[np.ndarray]:

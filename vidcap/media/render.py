@@ -17,11 +17,13 @@ from vidcap.media.keeping import Delay, Keeper, missing_cue, titled
 from vidcap.media.mixing import RATE, Blocks, padded, with_holds
 from vidcap.media.pyav.audio import Track, read_tracks
 from vidcap.media.pyav.contents import Contents, read_closed_captions, read_contents
+from vidcap.media.pyav.holding import write_held
 from vidcap.media.pyav.source import Source, read_source
 from vidcap.text.cues import Cue
 from vidcap.text.formats import clock, inert
 
 _SLACK = 0.5  # seconds by which a copy's length may differ
+_HELD = "picture.mp4"
 _DESCRIBED = frozenset({"default", "visual_impaired", "descriptions"})
 
 
@@ -41,12 +43,21 @@ class Film:
     container: Container
     burn: bool
     tracks: list[Track]  # if it is to be described; the first is the one
+    picture: Path | None = None  # from `encode_picture`; a copy then has this one, and encodes none
 
     @property
     def seconds(self) -> float:
         """A player goes on while there is sound."""
         length = self.source.timeline.length
         return max([length, *(end for start, end in self.contents.sounds if start < length)])
+
+    def encode_picture(self, output: Path, report: Callable[[float], None]) -> None:
+        """Once, for any number of copies whose holds differ."""
+        encoder = ffmpeg.choose("encoder", *self.container.picture_encoders)
+        plan = Plan("mp4", [Stream("video", "", encoder, {})], {}, False, (), self.seconds, in_order=True)
+        with _naming(self.source.path):
+            if error := ffmpeg.write(self.source, plan, output, report) or self._fault(plan, output):
+                raise VideoError(f"ffmpeg could not write its picture ({error}).")
 
     def write(self, cues: Sequence[Cue], output: Path, soundtrack: Soundtrack | None = None) -> list[str]:
         """Returns the name of each thing in the film that the copy could not hold."""
@@ -60,6 +71,8 @@ class Film:
             if not self.container.picture_encoders:
                 self._mux([replace(plan, streams=[*sounds, *keeper.files()], free_tags=False)], output)
                 return []
+            if self.picture:
+                write_held(self.picture, rate, holds, keeper.folder / _HELD)
             plan = self._mux(self._plans(plan, cues, keeper), output)
             copy = read_contents(output)
             _check_cues(plan, copy)
@@ -99,9 +112,10 @@ class Film:
         for each in (container, replace(container, sounds=()), replace(container, sounds=(), pictures=())):
             pictures = list(self._pictures(each, keeper))
             sounds = [] if plan.holds else self._own_sounds(each, keeper, described=bool(plan.streams))
-            captions = self._closed_captions(keeper) if self.source.captioned and pictures[0].codec != COPY else []
+            encoded = self.picture or pictures[0].codec != COPY
+            captions = self._closed_captions(keeper) if self.source.captioned and encoded else []
             # An encoded picture stays up while sound runs on, so that there is something to hold or to draw on.
-            seconds = self.seconds if plan.holds or self.burn else self.source.timeline.length
+            seconds = self.seconds if plan.holds or self.burn or self.picture else self.source.timeline.length
             streams = [*pictures, *plan.streams, *sounds, *own, *captions, *added, *files]
             yield (last := replace(plan, streams=streams, seconds=seconds, burnt=cues if self.burn else ()))
         yield replace(last, streams=[pictures[0], *(each for each in streams if each.kind == "audio" or each.cues)])
@@ -110,7 +124,9 @@ class Film:
         """The one that players show comes first."""
         shown = f"v:{self.source.number}"
         for part in sorted(self.contents.of("video"), key=lambda part: part.specifier != shown):
-            if part.specifier == shown:
+            if part.specifier == shown and self.picture:
+                yield keeper.stream(part, keeper.folder / _HELD, "encoded")._replace(codec=COPY)  # without stale tags
+            elif part.specifier == shown:
                 yield keeper.stream(part, shown, _picture_codec(self.source, container, self.burn))
             elif part.codec:
                 fits = part.codec in container.pictures

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vidcap.configs.pretrained import DEFAULT_VOICE
+from vidcap.configs.pretrained import DEFAULT_VOICE, OTHER_VOICES
 from vidcap.errors import VidcapError, brief
 from vidcap.files import file_digest, key_of
 from vidcap.runtime.session import session_of
@@ -80,6 +80,14 @@ class Voice:
         sentences = (each for piece in pieces for each in self._piper.synthesize(piece, self._steady))
         parts = [part for sentence in sentences for part in (gap, sentence.audio_float_array)]
         return np.concatenate(parts[1:] or [gap[:0]])
+
+
+def known_voices() -> list[str]:
+    """Those that vidcap offers, and then any others that have been downloaded."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    stored = Path(HF_HUB_CACHE, f"models--{_REPOSITORY.replace('/', '--')}").glob("snapshots/*/*/*/*/*/*.onnx")
+    return list(dict.fromkeys([DEFAULT_VOICE, *OTHER_VOICES, *sorted(path.stem for path in stored)]))
 
 
 def _download(name: str) -> tuple[Path, Path]:

@@ -1,27 +1,29 @@
-"""A library video with its descriptions spoken, as `render --speak` writes it. The latest copy of each is kept."""
+"""A library video with its descriptions spoken, as `render --speak` writes it. The latest copy of each is kept.
 
-from dataclasses import dataclass
+A picture that cannot be copied, or that is held, is encoded once. After an edit, only the sound is made again.
+"""
+
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel, Field
 
 from vidcap.configs.options import Narration
-from vidcap.errors import UsageError, VidcapError
-from vidcap.files import key_of, read_cached, write_record, writing
-from vidcap.media.render import open_film
-from vidcap.pipeline.commands.render import NoRoom, write_described
+from vidcap.errors import VidcapError
+from vidcap.files import key_of, read_cached, replacing, write_record, writing
+from vidcap.media.render import Film
+from vidcap.pipeline.commands.render import write_described
 from vidcap.server.jobs import Report
 from vidcap.server.library import Unknown
 from vidcap.server.schemas import Job, Line
-from vidcap.server.service import Service
+from vidcap.server.speech import Asked, Studio
 from vidcap.text.formats import Caption
 from vidcap.workspace.catalogue import Clip
 
 FORMAT = 2
-Pause = Annotated[bool, Query(description="Hold the picture where no pause in the dialogue is long enough.")]
+_PLANNING, _ENCODING = 0.1, 0.7  # rough shares of the work
 
 
 class DescribedFilm(BaseModel):
@@ -29,7 +31,7 @@ class DescribedFilm(BaseModel):
 
     key: str = Field(description="It changes whenever the copy does.")
     cues: list[Line] = Field(description="As they are spoken, on the copy's clock.")
-    dropped: list[Line] = Field(description="Those that no pause had room for.")
+    dropped: list[Line] = Field(description="Those that no pause had room for. `plan` says what became of each cue.")
     holds: list[tuple[float, float]] = Field(description="When the original is held, and for how many seconds.")
 
 
@@ -43,70 +45,78 @@ class _Record:
 
 @dataclass(frozen=True)
 class _Copy:
-    service: Service
+    studio: Studio
     clip: Clip
     narration: Narration
 
     @property
-    def film(self) -> Path:
-        return self.service.workdir.described / key_of(self.narration) / f"{self.clip.digest}.mp4"
+    def path(self) -> Path:
+        return self._stored(Narration(pause=self.narration.pause))  # whatever the voice, as films are large
 
-    def rows(self) -> list[Caption]:
-        details = self.service.details(self.clip.digest)
-        if not details.described:
-            raise UsageError(f"{details.id}: it has no descriptions to speak yet. Describe it first.")
-        lines = details.cues or ([details.whole] if details.whole else [])
-        return [Caption("", "", e.caption, e.start or 0, e.end or details.seconds, e.corrected) for e in lines]
+    def _stored(self, kind: object) -> Path:
+        return self.studio.service.workdir.described / key_of(kind) / f"{self.clip.digest}.mp4"
+
+    def _key(self, rows: list[Caption]) -> str:
+        return key_of([replace(row, id="") for row in rows], self.narration)
+
+    def latest(self) -> _Record | None:
+        return read_cached(self.path.with_suffix(".json"), _Record, FORMAT) if self.path.is_file() else None
 
     def current(self) -> _Record | None:
-        record = read_cached(self.film.with_suffix(".json"), _Record, FORMAT)
-        return record if record and record.key == key_of(self.rows()) and self.film.is_file() else None
+        record = self.latest()
+        return record if record and record.key == self._key(self.studio.rows(self.clip)) else None
 
     def make(self, report: Report) -> None:
-        from vidcap.pipeline.narration import Narrator  # ONNX Runtime is slow to import
-
         if self.current():
             return
-        rows, record = self.rows(), self.film.with_suffix(".json")
-        film = open_film(self.clip.path, self.film, speak=True, pause=self.narration.pause)
+        outcomes = self.studio.plan(self.clip, self.narration, lambda share: report(_PLANNING * share))
+        if not (placed := [each.placed for each in outcomes if each.placed]):
+            if any(each.dropped for each in outcomes):
+                raise VidcapError("There is no room for any description. Pause the picture to hear them.")
+            raise VidcapError("No description has anything to say, so no film was made. Write a cue first.")
+        film, done = self.studio.film(self.clip), _PLANNING
+        if any(each.held for each in placed) or not film.container.copies_picture(film.source):
+            done += _ENCODING * (not self._stored("picture").is_file())
+            film = self._with_picture(film, lambda share: report(_PLANNING + _ENCODING * share))
+        rows, record = [each.row for each in outcomes], self.path.with_suffix(".json")
         with writing(record):
             record.unlink(missing_ok=True)  # it must never stand beside another copy than its own
-        narrator = Narrator(self.narration, self.service.workdir, report, self.clip.digest)
-        try:
-            made = write_described(film, rows, self.film, narrator)
-        except NoRoom as error:
-            raise VidcapError("There is no room for any description. Pause the picture to hear them.") from error
-        write_record(record, _Record(key_of(rows), made.cues, made.dropped, made.holds), FORMAT)
+        narrator = self.studio.narrator(self.clip, self.narration, lambda share: report(done + (0.95 - done) * share))
+        made = write_described(film, rows, self.path, narrator)
+        write_record(record, _Record(self._key(rows), made.cues, made.dropped, made.holds), FORMAT)
+
+    def _with_picture(self, film: Film, report: Report) -> Film:
+        if not (path := self._stored("picture")).is_file():
+            with replacing(path) as temporary:
+                film.encode_picture(temporary, report)
+        return replace(film, picture=path)
 
 
-def narrating(service: Service) -> APIRouter:
+def narrating(studio: Studio) -> APIRouter:
     api = APIRouter(prefix="/api/videos/{video}/narration")
 
-    def copy_of(video: str, pause: bool) -> _Copy:
-        if not (clip := service.library.video(video).clip).path.is_file():
-            raise UsageError("This clip is a folder of images, so it cannot be given sound.")
-        return _Copy(service, clip, Narration(pause=pause))
-
     @api.post("", status_code=202)
-    def start_narrating(video: str, pause: Pause = False) -> Job:
+    def start_narrating(video: str, narration: Asked) -> Job:
         """Speak its descriptions into a copy, in the background."""
-        copy = copy_of(video, pause)
-        copy.rows()  # refuses a video that has none
-        return service.jobs.ensure(copy.clip, "Speaking, with pauses" if pause else "Speaking", copy.make, "aside")
+        copy = _Copy(studio, studio.clip(video), narration)
+        studio.rows(copy.clip)  # refuses a video that has none
+        title = "Making the described film" + ", with pauses" * narration.pause
+        return studio.service.jobs.ensure(copy.clip, title, copy.make, "aside")
 
     @api.get("")
-    def narration(video: str, pause: Pause = False) -> DescribedFilm:
-        """What that copy holds. After a correction, it must be made again."""
-        if not (record := copy_of(video, pause).current()):
+    def described_film(video: str, narration: Asked) -> DescribedFilm:
+        """What that copy holds. After an edit, it must be made again."""
+        if not (record := _Copy(studio, studio.clip(video), narration).current()):
             raise Unknown("Its descriptions have not been spoken since they last changed.")
         cues, dropped = ([Line(**vars(row)) for row in rows] for rows in (record.cues, record.dropped))
         return DescribedFilm(key=record.key, cues=cues, dropped=dropped, holds=record.holds)
 
     @api.get("/file", response_class=FileResponse)
-    def narrated_file(video: str, pause: Pause = False) -> Response:
-        """The latest copy, as MP4."""
-        if not (path := copy_of(video, pause).film).is_file():
-            raise Unknown("Its descriptions have not been spoken yet.")
-        return FileResponse(path, media_type="video/mp4")
+    def narrated_file(video: str, narration: Asked, key: str | None = None) -> Response:
+        """The copy as MP4, if it speaks the descriptions as they are now, or has this `key`."""
+        copy = _Copy(studio, studio.clip(video), narration)
+        if not (record := copy.latest() if key else copy.current()) or key not in (None, record.key):
+            raise Unknown("Its descriptions have not been spoken since they last changed.")
+        return FileResponse(copy.path, media_type="video/mp4")
 
     return api

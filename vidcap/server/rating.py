@@ -3,9 +3,9 @@
 import logging
 import random
 import secrets
-from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 from vidcap.data.examples import Example
@@ -38,7 +38,8 @@ class Rater:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._load = lru_cache(maxsize=_MOST_RUNS)(self._member)
-        self._used: set[str] = set()  # tickets
+        self._skipped: dict[tuple[str, str], int] = {}  # by digest and weights; the latest has the highest number
+        self._skips = count(1)
 
     def side_by_side(self, key: str) -> SideBySide:
         clip, runs, references, labelled = self._service.library.video(key).clip, [], tuple[str, ...](), False
@@ -52,35 +53,73 @@ class Rater:
 
     def ballot(self) -> Ballot:
         """Every model is rated on a video before the next comes up, and videos that none was trained on come first."""
-        members, given = self._members(), feedback.ratings(self._service.workdir)
-        times = Counter((rating.digest, rating.weights) for rating in given)
-        clips = [video.clip for video in self._service.library.videos().values() if video.clip.path.exists()]
-        if not clips:
+        members, (left, total) = self._members(), self._unrated()
+        if not total:
             raise Unknown("The library has no videos to rate. Add one first.")
+        if not left:
+            return Ballot(rated=total, total=total)
 
-        def turn(digest: str) -> tuple[int, bool, str]:
+        def turn(pair: tuple[Clip, Describer]) -> tuple[int, bool, str, float]:
+            digest, weights = pair[0].digest, pair[1].weights
             trained = any(digest in each.clips and each.clips[digest].split == "train" for each in members)
-            return min(times[digest, each.describer.weights] for each in members), trained, key_of(digest)
+            return self._skipped.get((digest, weights), 0), trained, key_of(digest), random.random()
 
-        clip = min(clips, key=lambda clip: turn(clip.digest))
-        model = min(members, key=lambda each: (times[clip.digest, each.describer.weights], random.random())).describer
-        caption, ticket = self._caption(model, clip), _ticket(clip.digest, secrets.token_hex(8), model)
-        name, seconds = one_line(clip.id), self._service.library.length(clip)
-        return Ballot(ticket=ticket, id=name, video=clip.digest, seconds=seconds, caption=caption, rated=len(given))
+        return self._offer(*min(left, key=turn), total - len(left), total)
 
     def vote(self, vote: Vote) -> None:
-        digest, salt, *_ = *vote.ticket.split("-"), ""
-        models = (member.describer for member in self._members())
-        model = next((each for each in models if _ticket(digest, salt, each) == vote.ticket), None)
-        if model is None or vote.ticket in self._used:
-            raise Unknown("That caption has been rated, or its model is gone. Ask for the next.")
-        clip = self._service.library.video(digest).clip
-        rating = feedback.Rating(clip.id, digest, model.name, model.weights, self._caption(model, clip), vote.score)
+        clip, model = self._redeem(vote.ticket)
+        if self._rating(clip, model):
+            raise Unknown("That caption has been rated. Ask for the next.")
+        rating = feedback.Rating(
+            clip.id, clip.digest, model.name, model.weights, self._caption(model, clip), vote.score
+        )
         feedback.record(rating, self._service.workdir)
-        self._used.add(vote.ticket)
+
+    def skip(self, ticket: str) -> None:
+        clip, model = self._redeem(ticket)
+        self._skipped[clip.digest, model.weights] = next(self._skips)
+
+    def take_back(self, ticket: str) -> Ballot:
+        clip, model = self._redeem(ticket)
+        if not (old := self._rating(clip, model)):
+            raise Unknown("That caption has no rating to take back.")
+        undoing = feedback.Rating(old.id, old.digest, old.model, old.weights, old.caption, old.score, undoes=True)
+        feedback.record(undoing, self._service.workdir)
+        left, total = self._unrated()
+        return self._offer(clip, model, total - len(left), total)
+
+    def _unrated(self) -> tuple[list[tuple[Clip, Describer]], int]:
+        """And how many captions there are in all."""
+        rated = {(rating.digest, rating.weights) for rating in feedback.ratings(self._service.workdir)}
+        models = {member.describer.weights: member.describer for member in self._members()}.values()
+        clips = [video.clip for video in self._service.library.videos().values() if video.clip.path.exists()]
+        left = [(clip, model) for clip in clips for model in models if (clip.digest, model.weights) not in rated]
+        return left, len(clips) * len(models)
+
+    def _offer(self, clip: Clip, model: Describer, rated: int, total: int) -> Ballot:
+        return Ballot(
+            rated=rated,
+            total=total,
+            ticket=_ticket(clip.digest, secrets.token_hex(8), model),
+            id=one_line(clip.id),
+            video=clip.digest,
+            caption=self._caption(model, clip),
+            seconds=self._service.library.length(clip),
+        )
+
+    def _redeem(self, ticket: str) -> tuple[Clip, Describer]:
+        digest, salt, *_ = *ticket.split("-"), ""
+        for member in self._members():
+            if _ticket(digest, salt, member.describer) == ticket:
+                return self._service.library.video(digest).clip, member.describer
+        raise Unknown("That caption's model is gone. Ask for the next.")
+
+    def _rating(self, clip: Clip, model: Describer) -> feedback.Rating | None:
+        given = feedback.ratings(self._service.workdir)
+        return next((each for each in given if (each.digest, each.weights) == (clip.digest, model.weights)), None)
 
     def _caption(self, describer: Describer, clip: Clip) -> str:
-        return Descriptions(describer, self._service.workdir).caption(clip)
+        return Descriptions(describer, self._service.workdir, looking=True).caption(clip)
 
     def _members(self) -> list[_Member]:
         """The latest runs, and the served model. A run that cannot caption is left out."""

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,7 +14,7 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from vidcap import __version__
-from vidcap.configs.options import Segments, parse_segments
+from vidcap.configs.options import parse_segments
 from vidcap.cores import usable_cores
 from vidcap.errors import UsageError, VidcapError, VideoError
 from vidcap.server.guard import ADDITIONS, UPLOADS
@@ -27,17 +28,17 @@ from vidcap.server.schemas import (
     Details,
     Found,
     Job,
-    Line,
-    NewCorrection,
     Page,
     SideBySide,
-    Times,
     Vote,
 )
+from vidcap.server.scripting import scripting
 from vidcap.server.service import Service
+from vidcap.server.speech import Studio, speaking
 from vidcap.server.stills import still
+from vidcap.server.timeline import timeline
 from vidcap.text.tokens import one_line
-from vidcap.workspace.catalogue import Clip
+from vidcap.workspace.scripts.editor import Stale
 
 T = TypeVar("T")
 Format = Annotated[Literal["json", "vtt", "srt", "csv"], Query(alias="format")]
@@ -45,6 +46,7 @@ Cutting = Annotated[str | None, Query(description="'shots', or a number of secon
 _STATUSES = {
     Unknown: 404,
     Stopped: 409,
+    Stale: 409,
     UsageError: 422,
     VideoError: 422,
     RequestValidationError: 422,
@@ -59,8 +61,11 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="vidcap", version=__version__, docs_url=None, redoc_url=None)
     for kind in _STATUSES:
         app.add_exception_handler(kind, _explain)
-    for routes in (_describing, _browsing, _feedback, narrating):
+    for routes in (_describing, _browsing, _rating, scripting):
         app.include_router(routes(service))
+    studio = Studio(service)
+    for router in (speaking(studio), narrating(studio), timeline(service, studio)):
+        app.include_router(router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app
 
@@ -68,8 +73,8 @@ def create_app(service: Service) -> FastAPI:
 def _describing(service: Service) -> APIRouter:
     api = APIRouter()
 
-    async def described(clip: Clip, segments: Segments | None, keep: bool, kind: str, path: str) -> Any:
-        description = await asyncio.wrap_future(await asyncio.to_thread(service.describe, clip, segments, keep))
+    async def described(start: Callable[[], Future[Description]], kind: str, path: str) -> Any:
+        description = await asyncio.wrap_future(await asyncio.to_thread(start))
         if kind == "json":
             return description
         return Response(await asyncio.to_thread(service.document, description, kind, path), media_type=_DOCUMENTS[kind])
@@ -80,13 +85,14 @@ def _describing(service: Service) -> APIRouter:
         how, name = parse_segments(segments), file.filename or ""
         with ExitStack() as stack:
             clip = await asyncio.to_thread(stack.enter_context, service.uploads.receiving(file.file, name))
-            return await described(clip, how, keep, kind, name)
+            return await described(partial(service.describe, clip, how, keep), kind, name)
 
     @api.get("/api/videos/{video}", response_model=Description)
     async def describe(video: str, segments: Cutting = None, keep: bool = False, kind: Format = "json") -> Any:
         """A library video's captions, with any corrections. With `keep`, it is cut this way from now on."""
         found = await asyncio.to_thread(service.library.video, video)
-        return await described(found.clip, parse_segments(segments) or found.segments, keep, kind, str(found.clip.path))
+        start = partial(service.current, video, parse_segments(segments), keep)
+        return await described(start, kind, str(found.clip.path))
 
     @api.post("/api/videos/{video}/describe", status_code=202)
     def start_describing(video: str, segments: Cutting = None) -> Job:
@@ -160,21 +166,11 @@ def _browsing(service: Service) -> APIRouter:
     return api
 
 
-def _feedback(service: Service) -> APIRouter:
+def _rating(service: Service) -> APIRouter:
     api, rater = APIRouter(), Rater(service)
 
     async def in_turn(work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(service.jobs.in_turn(work, *arguments))
-
-    @api.post("/api/corrections", status_code=201)
-    def correct(correction: NewCorrection) -> Line:
-        """Store a better caption. It is the video's description from now on, and `vidcap train` will use it."""
-        return service.correct(correction)
-
-    @api.delete("/api/videos/{video}/corrections", status_code=204)
-    def undo(video: str, times: Annotated[Times, Query()]) -> None:
-        """Take back the latest correction of the cue with these times or, with none, of the whole video."""
-        service.undo(video, times)
 
     @api.get("/api/videos/{video}/runs")
     async def runs(video: str) -> SideBySide:
@@ -190,6 +186,16 @@ def _feedback(service: Service) -> APIRouter:
     async def rate(vote: Vote) -> None:
         """Store a rating, which `vidcap compare` will show."""
         await in_turn(rater.vote, vote)
+
+    @api.post("/api/ratings/{ticket}/skip", status_code=204)
+    async def skip(ticket: str) -> None:
+        """Put that caption after all the others."""
+        await in_turn(rater.skip, ticket)
+
+    @api.delete("/api/ratings/{ticket}")
+    async def take_back(ticket: str) -> Ballot:
+        """Take a rating back. Its caption is offered again."""
+        return await in_turn(rater.take_back, ticket)
 
     return api
 

@@ -4,6 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from vidcap.errors import UsageError
+from vidcap.text.cues import Span
+
 Seconds = float | None
 
 
@@ -30,9 +33,26 @@ class Times(BaseModel):
     start: Seconds = Field(None, ge=0, allow_inf_nan=False)
     end: Seconds = Field(None, ge=0, allow_inf_nan=False)
 
+    def span(self, seconds: float) -> Span | None:
+        """Cut short at the end of a video of that length."""
+        if self.start is None and self.end is None:
+            return None
+        end = min(self.end or 0, round(seconds, 3))
+        if self.start is None or end - self.start < 0.0005:  # subtitles count milliseconds
+            raise UsageError("A segment needs a start within the video, and an end after it.")
+        return self.start, end
+
+
+class Undoable(BaseModel):
+    """A change to a script."""
+
+    change: str
+    action: str
+
 
 class ShownLine(Line):
-    undo: Times | None = Field(description="Names the correction whose words these are, if any.")
+    id: str = Field(description="It stays the same when the cue is edited or moved.")
+    undo: str | None = Field(description="Names the change that made it what it is, if any.")
 
 
 class Details(BaseModel):
@@ -43,6 +63,9 @@ class Details(BaseModel):
     uploaded: bool
     cut: bool = Field(description="Whether it is described segment by segment.")
     described: bool = Field(description="Whether its descriptions are all there.")
+    timed: bool = Field(description="Whether it has a list of cues, even an empty one, and not just one sentence.")
+    version: int = Field(description="Of its script.")
+    undo: Undoable | None = Field(description="The latest change to its script that stands.")
     whole: ShownLine | None
     cues: list[ShownLine] = Field(description="While it is being described, those so far.")
 
@@ -83,7 +106,7 @@ class SideBySide(BaseModel):
 class NewCorrection(Times):
     video: str
     caption: str = Field(min_length=1, max_length=2000)
-    replaces: Times | None = Field(None, description="The times that the cue had, if it is being moved.")
+    replaces: Times | None = Field(None, description="The times of the one cue that this is an edit of.")
 
 
 class Job(BaseModel):
@@ -99,14 +122,15 @@ class Job(BaseModel):
 
 
 class Ballot(BaseModel):
-    """A caption to rate. Nothing in it tells which model wrote it."""
+    """A caption to rate. Nothing in it tells which model wrote it. Once all are rated, it has only the counts."""
 
-    ticket: str
-    id: str
-    video: str
-    seconds: float
-    caption: str
-    rated: int = Field(description="How many ratings there are so far.")
+    rated: int = Field(description="How many of the captions are rated.")
+    total: int = Field(description="There is one for each model on each video.")
+    ticket: str | None = None
+    id: str | None = None
+    video: str | None = None
+    seconds: Seconds = None
+    caption: str | None = None
 
 
 class Vote(BaseModel):

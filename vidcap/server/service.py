@@ -1,12 +1,13 @@
 """The served model and what it says of the library. Whatever runs that model goes through `jobs`."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
 from vidcap.configs.options import Segments
-from vidcap.errors import UsageError
 from vidcap.files import bytes_digest
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice
@@ -14,15 +15,18 @@ from vidcap.pipeline.decoding import watching
 from vidcap.pipeline.erasing import erase
 from vidcap.server.jobs import Jobs, Report
 from vidcap.server.library import Library, Unknown, Uploads
-from vidcap.server.schemas import Card, Description, Details, Job, Line, NewCorrection, Page, ShownLine, Times
+from vidcap.server.schemas import Card, Description, Details, Job, Line, NewCorrection, Page, ShownLine, Times, Undoable
 from vidcap.server.searching import Search
-from vidcap.text.cues import Cue, Span, shown_times
+from vidcap.text.cues import Cue, shown_times
 from vidcap.text.formats import FORMATS, Caption, author
-from vidcap.text.tokens import one_line, words
+from vidcap.text.tokens import one_line
 from vidcap.workspace import feedback
-from vidcap.workspace.catalogue import Catalogue, Clip
+from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.outputs import remember
+from vidcap.workspace.scripts import WHOLE_ID, Script, ScriptCue, Step
+from vidcap.workspace.scripts.editor import Draft, Editor, Stale
 
+_CUTTING = "Describing each shot", "Describing every"  # how the titles of those jobs start
 _LONG = 60  # seconds; one sentence says little of a longer video, and takes long to make
 
 
@@ -49,9 +53,11 @@ class Service:
 
     def details(self, key: str) -> Details:
         video = self.library.video(key)
-        clip, so_far = video.clip, list(self._cues_so_far.get(key, []))
-        cues, whole = self._descriptions.stored_cues(clip, video.segments), self._descriptions.stored_whole(clip)
-        seconds = cues[-1].end if cues else self.library.length(clip)
+        clip, script = video.clip, feedback.script_of(key, self.workdir)
+        cues, unfinished = Draft() if script.complete else self._draft(video)
+        seconds = cues[-1].end if cues and not unfinished else self.library.length(clip)
+        whole, lines = self.whole(clip, script), list(script.lines(cues, unfinished))
+        timed = bool(script.complete or video.segments)
         return Details(
             id=one_line(clip.id),
             video=key,
@@ -59,10 +65,32 @@ class Service:
             long=seconds > _LONG,
             uploaded=self.uploads.holds(clip),
             cut=video.segments is not None,
-            described=bool(cues if video.segments else whole),
-            whole=_shown(whole) if whole else None,
-            cues=[_shown(line) for line in self._descriptions.timed(clip, cues or so_far, unfinished=not cues)],
+            described=script.complete or bool(cues and not unfinished if video.segments else whole),
+            timed=timed or bool(lines),
+            version=script.version,
+            undo=undoable(script.last_step()),
+            whole=whole,
+            cues=[shown_line(line, script) for line in lines],
         )
+
+    def whole(self, clip: Clip, script: Script) -> ShownLine | None:
+        said = self._descriptions.stored_said(clip)
+        if own := script.whole(said.seconds if said else 0):
+            return shown_line(own, script).model_copy(update={"id": WHOLE_ID, "start": None, "end": None})
+        return ShownLine(id=WHOLE_ID, caption=said.caption, undo=None) if said else None
+
+    def lines(self, video: Entry) -> Iterator[ScriptCue]:
+        script = feedback.script_of(video.clip.digest, self.workdir)
+        return script.lines(*Draft() if script.complete else self._draft(video))
+
+    def _draft(self, video: Entry) -> Draft:
+        """The model's cues or, while it is at work, those so far."""
+        key = video.clip.digest
+        so_far = list(self._cues_so_far.get(key, []))
+        cutting = any(job.video == key and job.title.startswith(_CUTTING) for job in self.jobs.active())
+        if cues := self._descriptions.stored_cues(video.clip, video.segments):
+            return Draft(cues)
+        return Draft(so_far, unfinished=cutting or bool(so_far))
 
     # Describing
 
@@ -73,6 +101,17 @@ class Service:
             return self.jobs.start(clip, _title(segments), work, "long" if segments else "short").future
         done = Future[Description]()
         done.set_result(work(lambda _: None))
+        return done
+
+    def current(self, key: str, segments: Segments | None, keep: bool) -> Future[Description]:
+        """A library video's descriptions. A complete script needs no model, however the video is to be cut."""
+        video, script = self.library.video(key), feedback.script_of(key, self.workdir)
+        if not script.complete:
+            return self.describe(video.clip, segments or video.segments, keep)
+        if keep:
+            self._catalogue.add_captioned([video.clip], segments)
+        done, cues = Future[Description](), [line.cue for line in script.lines(())]
+        done.set_result(self._description(video.clip, self.library.length(video.clip), cues))
         return done
 
     def start_describing(self, key: str, segments: Segments | None) -> Job:
@@ -91,7 +130,10 @@ class Service:
                 found = self._descriptions.current(clip, None)
         if keep and clip.path.exists():  # an upload may have been removed meanwhile
             self._catalogue.add_captioned([clip], segments)
-        name, captions = one_line(self.describer.name), [_line(cue) for cue in found]
+        return self._description(clip, seconds, found)
+
+    def _description(self, clip: Clip, seconds: float, cues: list[Cue]) -> Description:
+        name, captions = one_line(self.describer.name), [_line(cue) for cue in cues]
         return Description(id=one_line(clip.id), video=clip.digest, model=name, seconds=seconds, captions=captions)
 
     def _cut(self, clip: Clip, segments: Segments, report: Report) -> list[Cue]:
@@ -110,7 +152,7 @@ class Service:
         rows = [Caption(name, one_line(path), line.caption, line.start, line.end, line.corrected) for line in found]
         if kind != "csv":
             rows = [replace(row, start=row.start or 0, end=row.end or description.seconds) for row in rows]
-        text = "".join(FORMATS[kind](rows))
+        text = "".join(FORMATS[kind](rows)) or "WEBVTT\n\n" * (kind == "vtt")
         remember([bytes_digest(text.encode())], self.workdir, author(rows, self.describer.name), rows)
         return text
 
@@ -129,34 +171,40 @@ class Service:
         self.uploads.remove(self.library.video(key).clip)
         self.jobs.withdraw(key, partial(erase, [key], self.workdir))
 
-    # Correcting
+    # Editing
+
+    @contextmanager
+    def editing(self, video: Entry, seen: int | None = None) -> Iterator[Editor]:
+        """`seen` is the version of its script that the user had. None is the latest."""
+        clip = video.clip
+        with feedback.editing(clip.id, clip.path, clip.digest, self.workdir) as script:
+            yield Editor(script, script.version if seen is None else seen, partial(self._draft, video))
+        self._catalogue.digests([clip.path])  # which takes its fingerprint, before the file can change
 
     def correct(self, new: NewCorrection) -> Line:
-        clip, caption = self.library.video(new.video).clip, one_line(new.caption)
-        if not words(caption):
-            raise UsageError("A caption needs at least one word.")
-        if span := _span(new):
-            span = _span(Times(start=span[0], end=min(span[1], round(self.library.length(clip), 3))))
+        video = self.library.video(new.video)
+        span = new.span(self.library.length(video.clip) if new.end else 0)
+        with self.editing(video) as editor:
+            if not span or not new.replaces or new.replaces.start is None:
+                editor.correct(span, new.caption)
+            elif cue := self._cue_at(video, editor.script, new.replaces):
+                editor.edit(cue.id, span, new.caption)
+            else:
+                raise Stale("No cue has the times that this replaces, so nothing was changed. Read the cues again.")
         start, end = span or (None, None)
-        correction = feedback.Correction(clip.id, str(clip.path), clip.digest, start, end, caption)
-        if span and new.replaces and (shown := _span(new.replaces)):
-            feedback.edit(shown, correction, self.workdir)
-        else:
-            feedback.record(correction, self.workdir)
-        self._catalogue.digests([clip.path])  # which takes its fingerprint, before the file can change
-        return Line(caption=caption, start=start, end=end, corrected=True)
+        return Line(caption=one_line(new.caption), start=start, end=end, corrected=True)
 
     def undo(self, key: str, times: Times) -> None:
-        if not feedback.undo(self.library.video(key).clip.digest, _span(times), self.workdir):
-            raise Unknown("There is no correction to undo there.")
+        with self.editing(video := self.library.video(key)) as editor:
+            script = editor.script
+            cue = script.cues.get(WHOLE_ID) if times.start is times.end is None else self._cue_at(video, script, times)
+            if not (step := script.last_step_of(cue) if cue else None):
+                raise Unknown("There is no correction to undo there.")
+            editor.undo(step.change.key)
 
-
-def _span(times: Times) -> Span | None:
-    if times.start is None and times.end is None:
-        return None
-    if times.start is None or times.end is None or times.end - times.start < 0.0005:  # subtitles count milliseconds
-        raise UsageError("A segment needs a start within the video, and an end after it.")
-    return times.start, times.end
+    def _cue_at(self, video: Entry, script: Script, times: Times) -> ScriptCue | None:
+        cues = script.cues.values() if script.complete else script.lines(*self._draft(video))
+        return next((cue for cue in cues if (cue.start, cue.end) == (times.start, times.end)), None)
 
 
 def _line(cue: Cue) -> Line:
@@ -164,12 +212,17 @@ def _line(cue: Cue) -> Line:
     return Line(caption=cue.caption, start=start, end=end, corrected=cue.corrected)
 
 
-def _shown(cue: Cue) -> ShownLine:
-    start, end = shown_times(cue.correction or cue.span)
-    return ShownLine(**vars(_line(cue)), undo=Times(start=start, end=end) if cue.corrected else None)
+def shown_line(cue: ScriptCue, script: Script) -> ShownLine:
+    step, own = script.last_step_of(cue), cue.by != "model"
+    undo = step.change.key if step else None
+    return ShownLine(id=cue.id, caption=cue.caption, start=cue.start, end=cue.end, corrected=own, undo=undo)
+
+
+def undoable(step: Step | None) -> Undoable | None:
+    return Undoable(change=step.change.key, action=step.change.action) if step else None
 
 
 def _title(segments: Segments | None) -> str:
     if segments is None:
         return "Describing"
-    return "Describing each shot" if segments == "shots" else f"Describing every {segments:g} seconds"
+    return _CUTTING[0] if segments == "shots" else f"{_CUTTING[1]} {segments:g} seconds"

@@ -17,15 +17,11 @@ class Cue:
     end: float
     caption: str
     vector: tuple[float, ...] = ()  # in the model's joint space, if it has one
-    correction: Span | None = None  # the times of the correction whose words these are; the cue's own may differ
+    corrected: bool = False  # the words are a person's
 
     @property
     def span(self) -> Span:
         return self.start, self.end
-
-    @property
-    def corrected(self) -> bool:
-        return self.correction is not None
 
 
 def shown_times(span: Span) -> Span | tuple[None, None]:

@@ -1,11 +1,8 @@
-"""A video's descriptions: what a model says of it, cached, and what stands once the user's corrections are applied.
-
-Corrections are matched to cues by overlap, as a new model moves the cues.
-"""
+"""A video's descriptions: what a model says of it, cached, and what stands once the user's script is applied."""
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -27,11 +24,10 @@ from vidcap.pipeline.misread import retire_misread
 from vidcap.text.cues import WHOLE, Cue
 from vidcap.workspace import PRETRAINED, Workdir
 from vidcap.workspace.catalogue import Clip, Entry
-from vidcap.workspace.feedback import Correction, corrections_of, uncovered
+from vidcap.workspace.feedback import script_of
 
 FORMAT = 1
 T = TypeVar("T")
-_NEARLY_ALL = 0.9  # of a video; a correction that lasts so long describes all of it
 
 
 @dataclass(frozen=True)
@@ -98,11 +94,15 @@ class Descriptions:
     beam: int | None = None
     again: bool = False  # ask the model even for what is cached, and replace that
     any_release: bool = False  # so that a library keeps the captions that it had, until it is captioned again
+    looking: bool = False  # what the model says anew is cached apart, and does not become the video's description
 
     @property
     def _cache(self) -> _CaptionCache:
         """Not kept, as a server's model may change."""
-        return _CaptionCache(self.workdir.captions / self.describer.weights / self._settings, self.again, self._earlier)
+        folder = self.workdir.captions / self.describer.weights / self._settings
+        if self.looking:
+            return _CaptionCache(folder.with_name(key_of(self._settings, "looking")), self.again, (folder,))
+        return _CaptionCache(folder, self.again, self._earlier)
 
     @cached_property
     def _earlier(self) -> tuple[Path, ...]:
@@ -198,7 +198,7 @@ class Descriptions:
         """Empty if the model would have to run."""
         return self._cache.cues(clip.digest, how) if how else []
 
-    # With corrections.
+    # With the user's script.
 
     def current(self, clip: Clip, how: Segments | None) -> list[Cue]:
         """Raises VideoError for a bad file."""
@@ -207,14 +207,22 @@ class Descriptions:
         return [self.whole(clip.digest, self._said(clip))]
 
     def whole(self, digest: str, said: Said) -> Cue:
-        return whole_line(said, corrections_of(digest, self.workdir)) or Cue(*WHOLE, said.caption)
+        own = script_of(digest, self.workdir).whole(said.seconds)
+        return Cue(*WHOLE, (own or said).caption, corrected=bool(own))
 
-    def timed(self, clip: Clip, cues: Iterable[Cue], unfinished: bool = False) -> Iterator[Cue]:
-        return timed_lines(cues, corrections_of(clip.digest, self.workdir), unfinished)
+    def timed(self, clip: Clip, cues: Iterable[Cue]) -> Iterator[Cue]:
+        """The script, with the model's `cues` as its draft. A complete one does not read them."""
+        return (line.cue for line in script_of(clip.digest, self.workdir).lines(cues))
+
+    def stored_said(self, clip: Clip) -> Said | None:
+        return self._cache.said(clip.example)
 
     def stored_whole(self, clip: Clip) -> Cue | None:
         """None if the model would have to run."""
-        return whole_line(self._cache.said(clip.example), corrections_of(clip.digest, self.workdir))
+        if said := self.stored_said(clip):
+            return self.whole(clip.digest, said)
+        own = script_of(clip.digest, self.workdir).whole(0)
+        return own.cue if own else None
 
     def headlines(self, videos: Iterable[Entry]) -> Iterator[str | None]:
         """Each video's description, or else its first segment's, if that is known without running the model."""
@@ -241,32 +249,3 @@ def describe_segments(
             cue = Cue(start, math.inf, caption, tuple(space.of_footage(footage).round(5).tolist()) if space else ())
     assert cue
     yield replace(cue, end=max(round(segmenter.seconds, 3), cue.start + 0.001))
-
-
-def whole_line(said: Said | None, own: Sequence[Correction]) -> Cue | None:
-    """One sentence for a video, given what the model said of it, if anything, and the video's corrections."""
-    for each in reversed(own):
-        if not each.span or (said and 0 < _NEARLY_ALL * said.seconds <= each.span[1] - each.span[0]):
-            return Cue(*WHOLE, each.caption, correction=each.span or WHOLE)
-    return Cue(*WHOLE, said.caption) if said else None
-
-
-def timed_lines(cues: Iterable[Cue], own: Sequence[Correction], unfinished: bool = False) -> Iterator[Cue]:
-    """In order, as the cues come. Corrections keep their times, and the model's cues are cut around them.
-
-    A correction of the whole video opens it, in place of the first cue. None outlasts the cues, unless those are
-    `unfinished`.
-    """
-    lines = [Cue(*(span := each.span or WHOLE), each.caption, correction=span) for each in own]
-    opening = next((line for line in lines if line.span == WHOLE), None)
-    waiting = deque(sorted((line for line in lines if line is not opening), key=lambda line: line.start))
-    covers = [span for each in own for span in (each.span, each.hides) if span]
-    last = math.inf
-    for number, cue in enumerate(cues):
-        last = math.inf if unfinished else cue.end
-        line = opening if opening and not number else Cue(*cue.span, cue.caption)
-        for start, end in uncovered(cue.span, covers):
-            while waiting and waiting[0].start < start:
-                yield waiting.popleft()
-            yield replace(line, start=start, end=end)
-    yield from (replace(line, end=min(line.end, last)) for line in waiting if line.start < last)

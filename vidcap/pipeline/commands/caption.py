@@ -29,6 +29,7 @@ from vidcap.text.formats import Caption, as_row
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import Paths, Video, as_paths, find_videos
+from vidcap.workspace.feedback import script_of
 from vidcap.workspace.runs import Run, too_few_clips
 
 if TYPE_CHECKING:
@@ -235,7 +236,9 @@ def _captions(
 @contextmanager
 def _watching(descriptions: Descriptions, clip: Clip, segments: Segments) -> Iterator[Callable[[float], None]]:
     """Show how far into a video a slow model has got."""
-    if not descriptions.describer.costly or descriptions.is_stored(clip, segments):
+    if scripted := script_of(clip.digest, descriptions.workdir).complete:
+        log.info("%s: these cues are the script that was edited on the page, so no model is asked.", clip.path)
+    if scripted or not descriptions.describer.costly or descriptions.is_stored(clip, segments):
         yield lambda _: None
         return
     length, shown = math.ceil(length_of(clip, descriptions.workdir)), 0

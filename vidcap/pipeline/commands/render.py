@@ -106,7 +106,7 @@ def write_described(film: Film, rows: list[Caption], output: Path, narrator: "Na
         hint = "" if film.container.attaches else " An .mkv file holds the most."
         log.warning("%s could not take these from %s: %s.%s", output, film.source.path, "; ".join(left_out), hint)
     if narrated:
-        _report(narrated, len(rows))
+        _report(narrated)
     holds, rate = narrated.soundtrack.holds if narrated else (), film.source.rate
     seconds = [(float(frame / rate), float(frames / rate)) for frame, frames in holds]
     return Rendered(output, shown, dropped, seconds, left_out)
@@ -122,13 +122,17 @@ def _unspoken(film: Film, narrated: "Narrated") -> VidcapError:
     return NoRoom(f"{opening}: {cause}. Pass `--pause` to hold the picture for each description.")
 
 
-def _report(narrated: "Narrated", offered: int) -> None:
+def _report(narrated: "Narrated") -> None:
     for row, cause in zip(narrated.dropped, narrated.causes, strict=True):
         log.warning("Dropped the cue at %s: %s (%s)", clock(row.start or 0), one_line(row.caption), cause)
     if narrated.dropped:
         log.warning("`--pause` drops nothing, and a higher `--rate` drops less.")
-    if unsaid := offered - len(narrated.spoken) - len(narrated.dropped):
-        log.info("Left out %s with nothing new to say.", count(unsaid, "cue"))
+    for each in narrated.outcomes:
+        if each.reason and not each.dropped:
+            fate = "Shortened" if each.shortened else "Left out"
+            log.info(
+                "%s the cue at %s: %s (%s)", fate, clock(each.row.start or 0), one_line(each.row.caption), each.reason
+            )
 
 
 def _check_paths(video: Path, output: Path, overwrite: bool) -> None:

@@ -9,10 +9,11 @@ from pathlib import Path
 from vidcap.data.examples import Example
 from vidcap.data.store import FeatureStore
 from vidcap.errors import count, some
+from vidcap.text.cues import Span
 from vidcap.text.formats import span_suffix
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue
-from vidcap.workspace.feedback import Span, corrections, versions
+from vidcap.workspace.feedback import corrections, versions
 
 log = logging.getLogger(__name__)
 

@@ -106,7 +106,10 @@ def place(
     length: float,
     quietest: Callable[[float, float], float] | None = None,
 ) -> Schedule:
-    """`cues` and `speech` are in order. With `quietest`, which finds a break between words, the film may be held."""
+    """`cues` and `speech` are in order. With `quietest`, which finds a break between words, the film may be held.
+
+    Every cue is then spoken, even one that repeats another.
+    """
     edges = [-MARGIN, *(edge for span in speech for edge in span), math.inf]
     pauses = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < length]
     states = [_State(0.0, 0.0, None, None)]
@@ -115,8 +118,8 @@ def place(
         near = pauses[first : bisect_left(pauses, cue.end + _REACH, key=lambda pause: pause[0])]
         found = []
         for state in states:
-            takes, needed = _news(cue, cues, state)
-            if not (needed and quietest):
+            takes, needed = (cue.takes, True) if quietest else _news(cue, cues, state)
+            if not quietest:
                 found.append(state._replace(cost=state.cost + (_DROP_OWN if cue.own else _DROP) * needed))
             for take in takes:
                 cost = state.cost + _SHORTER * (take != cue.takes[0])

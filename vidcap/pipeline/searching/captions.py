@@ -12,7 +12,7 @@ import numpy as np
 from vidcap.configs.pretrained import SENTENCE_ENCODER
 from vidcap.errors import VideoError, count
 from vidcap.files import key_of
-from vidcap.pipeline.captioning.descriptions import Descriptions, timed_lines
+from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.decoding import announce
 from vidcap.pipeline.searching.text_index import FORMAT, Index, KeywordIndex, Row, terms
 from vidcap.pretrained.minilm import load_minilm
@@ -20,6 +20,7 @@ from vidcap.text.cues import WHOLE, Cue, Span
 from vidcap.workspace import Workdir, feedback
 from vidcap.workspace.catalogue import Entry
 from vidcap.workspace.feedback import Correction
+from vidcap.workspace.scripts import overlapping
 
 log = logging.getLogger(__name__)
 JOINT_SHARE = 0.8  # of a score, if the model has a joint space; the rest compares the query with the caption
@@ -110,7 +111,7 @@ class CaptionIndex:
 class Texts:
     """The descriptions that stand for some videos, numbered: the model's rows, and then the corrected videos' lines.
 
-    Those are the corrections, and what they leave of the model's rows.
+    Those are the cues of their scripts: a person's, and those that a model drafted.
     """
 
     def __init__(self, videos: list[Entry], captions: CaptionIndex | None, workdir: Workdir) -> None:
@@ -119,31 +120,38 @@ class Texts:
         self._numbers = {video.clip.digest: captions.rows_of(video) if captions else [] for video in videos}
         self._rows, self._own = len(self._lines), list[int]()
         self._replaced, self._parts = dict[int, int](), dict[int, int]()  # the row that a line stands in for, or is of
+        self._unindexed: list[int] = []  # a model's words that a script keeps, and that no row has
         corrected = feedback.corrected(workdir)
         for video in videos:
             if video.clip.digest in corrected:
                 self._correct(video)
         self._live = np.array([number for numbers in self._numbers.values() for number in numbers], int)
         self._keywords = KeywordIndex((number, self._lines[number].caption) for number in self._own)
-        self._own_vectors = np.array([_own_vector(self._lines[number].caption, workdir) for number in self._own])
+        self._embedded = self._own + self._unindexed
+        self._vectors = np.array([_own_vector(self._lines[number].caption, workdir) for number in self._embedded])
 
     def _correct(self, video: Entry) -> None:
         """By the rules of `caption` and the page, so that a word which they no longer show is not found either."""
         digest, own = video.clip.digest, feedback.corrections_of(video.clip.digest, self._workdir)
         rows, parts = {number: self._lines[number] for number in self._numbers[digest]}, []
         cues = {_span(row): number for number, row in rows.items()}
+        spans = sorted(cues)
         if video.segments is None:
             whole = self._captions and self._captions.descriptions.stored_whole(video.clip)
             parts = [] if whole and whole.corrected else list(rows)
-        else:
-            for line in timed_lines((Cue(*span, rows[number].caption) for span, number in cues.items()), own):
-                if not line.corrected:
-                    row = next(number for (start, end), number in cues.items() if start <= line.start < end)
-                    parts.append(part := self._add(replace(rows[row], start=line.start, end=line.end)))
-                    self._parts[part] = row
+        draft = [Cue(*span, rows[cues[span]].caption) for span in spans if span != WHOLE]
+        for line in feedback.script_of(digest, self._workdir).lines(draft):
+            if line.by == "model":
+                parts.append(part := self._add(Row(digest, video.segments, line.start, line.end, line.caption)))
+                near = (cues[span] for span in overlapping(spans, line.span))
+                if same := [row for row in near if rows[row].caption == line.caption]:
+                    self._parts[part] = same[0]
+                else:
+                    self._unindexed.append(part)
         numbers = [self._add(replace(each, digest=digest)) for each in reversed(own)]
         for number in numbers:
-            if hidden := [row for row in rows if _replaces(self._lines[number], rows[row])]:
+            near = (cues[span] for span in overlapping(spans, _span(self._lines[number])))
+            if hidden := [row for row in near if _replaces(self._lines[number], rows[row])]:
                 self._replaced[number] = hidden[0]
         self._own += numbers
         self._numbers[digest] = numbers + parts
@@ -154,8 +162,8 @@ class Texts:
 
     def was_corrected(self, digest: str, time: float) -> bool:
         """Whether a person took the model's words for that time away."""
-        spans = (span for each in feedback.corrections_of(digest, self._workdir) for span in (each.span, each.hides))
-        return any(span[0] - 1 < time < span[1] + 1 for span in spans if span)  # a sliver beside one is dropped too
+        taken = feedback.script_of(digest, self._workdir).taken()
+        return bool(overlapping(taken, (time - 1, time + 1)))  # a sliver beside one is dropped too
 
     def scores(self, text: str | None, joint_share: float = JOINT_SHARE) -> Scores:
         """Without a text nothing matches, but descriptions can still be looked up."""
@@ -163,8 +171,9 @@ class Texts:
         if text is None or not len(self._live):
             return Scores(scores, cosines, set())
         (sentence,), rows, wanted = _encoder(self._workdir)([text]), self._rows, terms(text)
-        if own := self._own:  # by einsum, as BLAS's threads would fight torch's
-            scores[own] = cosines[own] = np.einsum("nd,d->n", self._own_vectors, sentence)
+        own = self._own
+        if embedded := self._embedded:  # by einsum, as BLAS's threads would fight torch's
+            scores[embedded] = cosines[embedded] = np.einsum("nd,d->n", self._vectors, sentence)
         if self._captions and rows:
             vectors, space = self._captions.index.vectors[:rows], self._captions.joint_space
             scores[:rows] = cosines[:rows] = np.einsum("nd,d->n", vectors[:, : len(sentence)], sentence)

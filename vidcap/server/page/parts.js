@@ -32,6 +32,28 @@ export function clock(seconds) {
   return `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(whole % 60)}`;
 }
 
+/** With up to so many decimal `places`. */
+export function exactly(seconds, places = 2) {
+  const [whole, fraction] = Number(seconds).toFixed(places).split(".");
+  return clock(Number(whole)) + (Number(fraction) ? `.${fraction}` : "");
+}
+
+/** What the browser keeps between visits. It may refuse to, and the page then works without. */
+export const stored = {
+  get: (key) => unlessRefused(() => JSON.parse(localStorage.getItem(key))),
+  set: (key, value) => unlessRefused(() => localStorage.setItem(key, JSON.stringify(value))),
+  remove: (key) => unlessRefused(() => localStorage.removeItem(key)),
+  keys: (prefix) => unlessRefused(() => Object.keys(localStorage).filter((key) => key.startsWith(prefix))) ?? [],
+};
+
+function unlessRefused(use) {
+  try {
+    return use();
+  } catch {
+    return null;
+  }
+}
+
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 /** Of the middle frame, or of the one `at` a time. If it is not wanted `alone`, the server makes the others too. */
@@ -105,7 +127,7 @@ export function action(message, work) {
 addEventListener(
   "click",
   (event) => {
-    if (event.detail < 2 || !event.target.closest("button, a")) return;
+    if (event.detail < 2 || !event.target.closest("button:not([data-repeats]), a")) return;
     event.preventDefault();
     event.stopPropagation();
   },

@@ -4,8 +4,12 @@ import { clock, make, stillAddress } from "./parts.js";
 
 const STEP = 1 / 3;
 
+/** As the user last set them. Each new player starts with them. */
+export const listening = { volume: 1, muted: false, playbackRate: 1 };
+
 /**
- * Fills `stage`, and returns `jump`, which goes to a time, and `time`. `onTime` hears of every change of time.
+ * Fills `stage`, and returns its controls. `onTime` hears of every change of time.
+ * `plays` resolves with whether the browser can play the format.
  * A `copy` plays in place of the video, and all times are still the original's.
  */
 export function play(stage, { video, id, seconds }, start, onTime = () => {}, copy = {}) {
@@ -16,23 +20,40 @@ export function play(stage, { video, id, seconds }, start, onTime = () => {}, co
     controls: true,
     playsInline: true,
     ariaLabel: id,
+    defaultPlaybackRate: listening.playbackRate,
+    ...listening,
   });
-  let jump = (time) => (element.currentTime = fromOriginal(time));
+  let controls = {
+    jump: (time) => (element.currentTime = fromOriginal(time)),
+    run: (playing) => (playing ? element.play().catch(() => {}) : element.pause()),
+    playing: () => !element.paused,
+  };
   let now = start;
+  const { promise: plays, resolve } = Promise.withResolvers();
   const report = (time) => onTime((now = time));
   const useFrames = () => {
-    if (element.isConnected) jump = showFrames(stage, video, id, seconds, now, report);
+    resolve(false);
+    if (element.isConnected) controls = showFrames(stage, video, id, seconds, now, report);
   };
   element.onerror = useFrames;
-  // A browser that can decode only the sound reports no error.
-  element.onloadedmetadata = () => (element.videoWidth ? jump(now) : useFrames());
-  element.ontimeupdate = () => element.isConnected && report(toOriginal(element.currentTime));
+  element.onloadedmetadata = () => {
+    if (!element.videoWidth) return useFrames(); // a browser that can decode only the sound reports no error
+    resolve(true);
+    controls.jump(now);
+  };
+  element.ontimeupdate = element.onseeking = () => element.isConnected && report(toOriginal(element.currentTime));
+  element.onvolumechange = () => Object.assign(listening, { volume: element.volume, muted: element.muted });
+  element.onratechange = () => (listening.playbackRate = element.playbackRate || listening.playbackRate);
   stage.className = "stage";
   stage.replaceChildren(element);
   return {
-    time: () => now,
+    element,
+    plays,
+    time: () => (element.isConnected && element.readyState ? toOriginal(element.currentTime) : now),
+    pause: () => controls.run(false),
+    toggle: () => controls.run(!controls.playing()),
     jump(time) {
-      jump(time);
+      controls.jump(time);
       report(time);
     },
   };
@@ -68,5 +89,5 @@ function showFrames(stage, video, id, seconds, start, onTime) {
   const note = make("p", {}, "This browser cannot play the format, so these are its frames.");
   stage.replaceChildren(picture, make("div", { className: "controls" }, toggle, slider, time), note);
   show(start);
-  return show;
+  return { jump: show, run, playing: () => timer !== null };
 }

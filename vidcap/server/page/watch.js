@@ -1,77 +1,105 @@
-// One video with its descriptions, and every model's caption beside the references.
+// One video with its script, and every model's caption beside the references.
 
+import { offerCommands } from "./commands.js";
+import { CueList } from "./cues.js";
 import { caughtUp, follow, isBeingDescribed, onJob } from "./jobs.js";
-import { Lines } from "./lines.js";
-import { offerNarration } from "./narration.js";
-import { action, ask, byId, complain, make, post } from "./parts.js";
+import { offerVoices, Speech } from "./narration.js";
+import { action, ask, byId, complain, make, post, watchAddress } from "./parts.js";
 import { play } from "./player.js";
+import { Script } from "./script.js";
+import { Timeline } from "./timeline.js";
+
+const NOTE_TIME_EVERY = 0.4; // seconds; browsers limit how often an address may change
+const failed = (error) => error.name === "AbortError" || complain(error.message);
 
 export async function showVideo(parameters, signal) {
   const address = `videos/${encodeURIComponent(parameters.get("video"))}`;
   const title = byId("watch-view").querySelector("h1");
   title.textContent = "Video";
-  byId("watched").hidden = byId("remove").hidden = true;
+  byId("watched").hidden = byId("remove").hidden = byId("downloads").hidden = true;
   await caughtUp;
-  const watched = { details: await ask(`${address}/details`, { signal }), refresh };
-  const { id, video, long, cut, uploaded, described } = watched.details;
-  const [whole, cues] = [new Lines(byId("whole"), watched), new Lines(byId("lines"), watched)];
-  const failed = (error) => error.name === "AbortError" || complain(error.message);
-  const showNarration = offerNarration(watched, replay, signal);
-  let [asked, shown] = [0, 0]; // answers may come out of order
-
-  async function refresh() {
-    const turn = ++asked;
-    const details = await ask(`${address}/details`, { signal });
-    if (turn > shown) [watched.details, shown] = [details, turn];
-    show();
-  }
-  function show() {
-    const { details } = watched;
-    const busy = isBeingDescribed(video);
-    const placeholder = details.cues.length
-      ? "Its card shows the first cue."
-      : busy
-        ? "Describing…"
-        : "Not described yet.";
-    whole.show([details.whole ?? { start: null, end: null, placeholder }]);
-    cues.show(details.cues);
-    byId("cues").hidden = !details.cues.length;
-    byId("describe").hidden = busy || details.described || (long && !details.cut);
-    byId("by-shots").hidden = busy || details.cut;
-    byId("downloads").hidden = !details.described;
-    showNarration();
-    announce(watched.player.time());
-  }
-  function replay(copy) {
-    const stage = byId("watch-player");
-    const autoplay = stage.querySelector("video")?.paused === false;
-    watched.player = play(stage, watched.details, watched.player.time(), announce, copy);
-    stage.querySelector("video").autoplay = autoplay;
-  }
-  function announce(time) {
-    const { details } = watched;
-    const at = Math.min(time + 0.01, details.seconds - 0.01);
-    const line = details.cues.find(({ start, end }) => start <= at && at < end);
-    const text = (line ?? (details.cut ? null : details.whole))?.caption ?? "";
-    if (byId("now").textContent !== text) byId("now").textContent = text;
-    cues.follow(line);
-  }
-  const describe = async (query = "") => void follow(await post(`${address}/describe${query}`));
-
+  const [details] = await Promise.all([ask(`${address}/details`, { signal }), offerVoices(signal)]);
+  const { id, video, long, cut, uploaded, described, seconds } = details;
   document.title = `${(title.textContent = id)} – vidcap`;
   byId("watched").hidden = false;
   byId("remove").hidden = !uploaded;
-  watched.player = play(byId("watch-player"), watched.details, Number(parameters.get("t")) || 0, announce);
-  show();
-  onJob((job) => job.video === video && refresh().catch(failed), signal);
-  for (const link of byId("downloads").querySelectorAll("a")) {
-    Object.assign(link, {
-      href: `api/${address}?format=${link.dataset.format}`,
-      download: `${id}.${link.dataset.format}`,
-    });
+
+  const script = new Script(details, signal);
+  const start = Math.max(0, Math.min(Number(parameters.get("t")) || 0, seconds));
+  const watched = { script, replay, player: play(byId("watch-player"), details, start, onTime) };
+  const speech = (watched.speech = new Speech(watched));
+  const timeline = new Timeline(watched);
+  const list = (watched.list = new CueList(watched, () => timeline.show()));
+  const noteTime = keepInAddress(video, start, signal);
+  let last = start;
+
+  function show() {
+    const { cues, cut, described, timed } = script.details;
+    const busy = isBeingDescribed(video);
+    list.placeholder = cues.length ? "Its card shows the first cue." : busy ? "Describing…" : "Not described yet.";
+    byId("describe").hidden = busy || described || (long && !cut);
+    byId("by-shots").hidden = busy || cut;
+    byId("redraft").hidden = busy || !cut || !timed || !script.details.undo;
+    byId("downloads").hidden = byId("speak-label").hidden = !described;
+    list.show();
+    if (!list.selected) list.select(script.at(watched.player.time()));
+    timeline.show();
+    announce(watched.player.time());
   }
-  byId("describe").onclick = action("", describe);
-  byId("by-shots").onclick = action("", () => describe("?segments=shots"));
+  function announce(time) {
+    const { timed, whole } = script.details;
+    const text = (script.at(time) ?? (timed ? null : whole))?.caption ?? "";
+    if (byId("now").textContent !== text) byId("now").textContent = text;
+  }
+  function onTime(time) {
+    if (signal.aborted) return;
+    // A player reports a time more than once, and the user may have turned to another cue meanwhile.
+    if (Math.abs(time - last) > 0.002) list.select(script.at(time));
+    last = time;
+    announce(time);
+    timeline.follow(time);
+    noteTime(time);
+  }
+  function replay(copy) {
+    const autoplay = watched.player.element.paused === false;
+    watched.player = play(byId("watch-player"), details, watched.player.time(), onTime, copy);
+    watched.player.element.autoplay = autoplay;
+  }
+  const describe = async (query = "") => void follow(await post(`${address}/describe${query}`));
+  const checkFits = () => list.editors.forEach((editor) => editor.checkFit());
+
+  /** A script that has been edited takes the model's cues only when it is asked to. */
+  async function draft(query) {
+    if (script.details.undo && script.details.timed) await script.edit({ action: "redraft" });
+    if (query || !script.details.described) await describe(query);
+    else return "The model's cues are back around your own. Undo takes them out again.";
+  }
+
+  script.addEventListener("change", show);
+  speech.addEventListener("change", show);
+  speech.addEventListener("settings", checkFits);
+  offerCommands(watched, signal);
+  show();
+  timeline.follow(start);
+  timeline.load("shots");
+  timeline.load("dialogue").then(checkFits);
+  onJob((job) => job.video === video && job.title.startsWith("Describing") && script.refresh().catch(failed), signal);
+  addEventListener("focus", () => script.refresh().catch(() => {}), { signal }); // another tab may have changed it
+
+  for (const link of byId("downloads").querySelectorAll("a")) {
+    const { format } = link.dataset;
+    Object.assign(link, { href: `api/${address}?format=${format}`, download: `${id}.${format}` });
+  }
+  byId("next-marked").onclick = () => {
+    const marked = script.cues.filter((cue) => speech.outcomes.get(cue.id)?.reason);
+    const next = marked.find((cue) => cue.start > (list.selected?.start ?? watched.player.time())) ?? marked[0];
+    watched.player.jump(next.start);
+    list.focus(next);
+  };
+  byId("past-cues").onclick = () => byId("shortcuts").querySelector("summary").focus();
+  byId("describe").onclick = action("", () => describe());
+  byId("by-shots").onclick = action("", () => draft("?segments=shots"));
+  byId("redraft").onclick = action("", () => draft(""));
   byId("remove").onclick = action("", async () => {
     if (!confirm(`Delete vidcap's copy of ${id}? The file that you uploaded it from is not touched.`)) return;
     await ask(address, { method: "DELETE" });
@@ -83,6 +111,25 @@ export async function showVideo(parameters, signal) {
   // A model takes long over a long video, so that waits to be asked for.
   if (!described && (cut || !long) && !isBeingDescribed(video)) await describe().catch(failed);
   if (!long) compare(address, signal).catch(failed);
+  if (list.editors.size) return "What you had not saved is still here.";
+}
+
+/** Returns a function that puts a time into the address, so that a reload or a link comes back to it. */
+function keepInAddress(video, start, signal) {
+  let [noted, latest, resting] = [start, start, false];
+  function note() {
+    if (resting || latest === noted || signal.aborted || !location.hash.includes(video)) return;
+    history.replaceState(null, "", watchAddress(video, (noted = latest)));
+    resting = true;
+    setTimeout(() => {
+      resting = false;
+      note();
+    }, 1000 * NOTE_TIME_EVERY);
+  }
+  return (time) => {
+    latest = Math.round(1000 * time) / 1000;
+    note();
+  };
 }
 
 async function compare(address, signal) {

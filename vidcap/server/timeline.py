@@ -1,0 +1,80 @@
+"""Where a video's shots and dialogue are. They are looked for only while someone waits for them."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import TypeVar
+
+from fastapi import APIRouter, Request
+
+from vidcap.pipeline.decoding import watching
+from vidcap.pipeline.footage.shots import Segmenter
+from vidcap.server.jobs import Report, Stopped
+from vidcap.server.service import Service
+from vidcap.server.speech import Studio
+from vidcap.text.cues import Span
+from vidcap.workspace import Workdir
+from vidcap.workspace.catalogue import Clip
+
+T = TypeVar("T")
+_LOOK_EVERY = 0.25  # seconds, at whether the client is still there
+
+
+def timeline(service: Service, studio: Studio) -> APIRouter:
+    api = APIRouter(prefix="/api/videos/{video}")
+    looking, listening = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+    found: dict[str, list[Span]] = {}  # by digest
+
+    @api.get("/shots")
+    async def shots(video: str, request: Request) -> list[Span]:
+        """The start and end of each shot, in seconds. The first answer takes a pass over the picture."""
+
+        def work(report: Report) -> list[Span]:
+            clip = service.library.video(video).clip
+            if video not in found:
+                found[video] = _shots(clip, service.workdir, report)
+            return found[video]
+
+        return await _while_wanted(request, looking, work)
+
+    @api.get("/dialogue")
+    async def dialogue(video: str, request: Request) -> list[Span]:
+        """The start and end of each stretch of speech, in seconds. The first answer takes a pass over the sound."""
+
+        def work(report: Report) -> list[Span]:
+            clip = service.library.video(video).clip
+            return studio.listen(clip, report).speech() if clip.path.is_file() else []
+
+        return await _while_wanted(request, listening, work)
+
+    return api
+
+
+def _shots(clip: Clip, workdir: Workdir, report: Report) -> list[Span]:
+    with watching(lambda share, _: report(share)), closing(Segmenter(clip, (), (), "shots", workdir)) as segmenter:
+        starts = [round(segment[0].time, 3) for segment in segmenter.segments]
+    return list(zip(starts, [*starts[1:], round(segmenter.seconds, 3)], strict=True))
+
+
+async def _while_wanted(request: Request, thread: ThreadPoolExecutor, work: Callable[[Report], T]) -> T:
+    """The work ends at its next report if the client has gone, so opening videos in turn queues nothing."""
+    gone = threading.Event()
+
+    def report(share: float) -> None:
+        if gone.is_set():
+            raise Stopped("Nobody is waiting for this any more.")
+
+    def begin() -> T:
+        report(0)
+        return work(report)
+
+    result = asyncio.wrap_future(thread.submit(begin))
+    try:
+        while not (await asyncio.wait([result], timeout=_LOOK_EVERY))[0]:
+            if await request.is_disconnected():
+                gone.set()
+    finally:
+        gone.set()
+    return result.result()
