@@ -1,6 +1,7 @@
 """Drive the page in real Chromium."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -16,7 +17,7 @@ SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True},
 }
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH, or named by $CHROMIUM")
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=25_000)
 
 
 @contextmanager
@@ -30,12 +31,14 @@ def chromium():
 
 
 @contextmanager
-def tab(browser, address, screen="desktop"):
-    """It must throw nothing, and ask no other server for anything."""
+def tab(browser, address, screen="desktop", writing=False):
+    """It must throw nothing, and ask no other server for anything. Only for `writing` are the slower models asked."""
     page, errors, requests = browser.new_page(base_url=address, **SCREENS[screen]), [], []
-    page.set_default_timeout(60_000)
+    page.set_default_timeout(25_000)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
+    if not writing:
+        page.route(re.compile(r"/(shots|dialogue|fit\?.*)$"), lambda route: route.abort())
     yield page
     page.close()
     assert errors == [] and all(url.startswith((address, "data:", "blob:")) for url in requests)
@@ -43,6 +46,12 @@ def tab(browser, address, screen="desktop"):
 
 def button(page, name):
     return page.get_by_role("button", name=name)
+
+
+def seek(page, time):
+    move = "(video, currentTime) => new Promise(onseeked => Object.assign(video, {onseeked, currentTime}))"
+    page.wait_for_function("() => document.querySelector('#watch-player video')?.readyState")
+    page.locator("#watch-player video").evaluate(move, time)
 
 
 def drop(page, *files):

@@ -35,7 +35,10 @@ class Site:
 
     def add(self, name, seconds=1, segments=None):
         """A file of the user's own joins the library. Returns its digest. With `segments`, it is described too."""
-        path = new_video(name, seconds)
+        return self.add_file(new_video(name, seconds), segments)
+
+    def add_file(self, path, segments=None):
+        path = path.absolute()
         Catalogue(Workdir(self.work)).add_captioned([Clip(path.stem, path, digest := file_digest(path))], None)
         if segments:
             self.client.get(f"api/videos/{digest}", params={"segments": segments, "keep": True}).raise_for_status()

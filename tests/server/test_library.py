@@ -85,9 +85,9 @@ def test_what_a_correction_leaves_of_a_cue_is_found_at_its_own_times(film, servi
 
 
 def test_a_correction_ends_with_its_video(film, service, work):
-    assert service.correct(NewCorrection(video=film, caption="Granny waves.", start=8, end=99)).end == 12
     feedback.record(feedback.Correction("film", "", film, 10, 600, "It was stored so."), Workdir(work))
     assert [cue.end for cue in service.details(film).cues] == [4, 8, 10, 12]
+    assert service.correct(NewCorrection(video=film, caption="Granny waves.", start=8, end=99)).end == 12
 
 
 def test_a_removed_upload_leaves_nothing_and_takes_nothing_else(film, service, work, chat_server):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.browsing import assert_accessible, button, needs_chromium, tab
+from tests.server.browsing import assert_accessible, button, needs_chromium, seek, tab
 
 pytestmark = needs_chromium
 WHOLE = "the description of the whole video"
@@ -61,14 +61,13 @@ def test_a_cue_is_moved_and_a_films_card_is_edited(page, site, screen):
         button(page, "Save").click()
         expect(page.locator("#problem")).to_contain_text(complaint)
     assert_accessible(page)
-    page.locator("video").evaluate("video => video.currentTime = 4.5")
-    expect(page.locator("#lines [aria-current]")).to_contain_text("0:04")
+    seek(page, 4.5)
     button(page, "End here").click()
     page.get_by_role("textbox", name="Start").fill("0:03,25")
     button(page, "Save").click()
     expect(button(page, "Edit the description at 0:03")).to_be_focused()
     cues = downloaded(page, "VTT")
-    assert cues.count("-->") == 3 and "03.250 --> 00:00:04.500\na zebra grazes\n\n00:00:04.500 --> " in cues
+    assert cues.count("-->") == 3 and "03.250 --> 00:00:04.500\na zebra grazes\n\n00:00:04.000 --> " in cues
     button(page, "Undo the correction at 0:03").click()
     expect(button(page, "Jump to 0:02")).to_be_visible()
     assert downloaded(page, "SRT") == before
@@ -80,14 +79,19 @@ def test_a_cue_is_moved_and_a_films_card_is_edited(page, site, screen):
     expect(page.get_by_role("link", name=f"a film on a {screen}")).to_contain_text("a day at the zoo")
 
 
-def test_a_corrected_cue_stays_when_the_model_comes_to_cut_elsewhere(page, site):
+def test_a_script_takes_a_new_draft_only_when_asked(page, site):
     page.goto(f"#watch?video={(film := site.add('film.mp4', 6, segments=2))}")
     edit(page, "the description at 0:02", "a zebra grazes")
     button(page, "Save").click()
     expect(page.locator("#lines .tag")).to_be_visible()
-    site.client.get(f"api/videos/{film}?segments=3&keep=true").raise_for_status()
+    before = downloaded(page, "SRT")
+    site.wait_for(film, job=site.client.post(f"api/videos/{film}/describe?segments=3").json()["job"], state="done")
     page.reload()
-    expect(page.locator("#lines li")).to_contain_text(["0:00Picture", "0:02a zebra grazes", "0:04Picture"])
+    assert downloaded(page, "SRT") == before
+    button(page, "Draft again around my cues").click()
+    expect(page.locator("#status")).to_contain_text("back around your own")
+    after = downloaded(page, "SRT")
+    assert after != before and after.count("-->") == 3 and "02,000 --> 00:00:04,000\na zebra grazes" in after
 
 
 def test_the_list_of_cues_follows_the_video(page, site):

@@ -158,7 +158,8 @@ def test_the_token_is_asked_for_and_rating_outlasts_a_restart_and_a_double_click
 
     with ExitStack() as first, ExitStack() as others:
         client = first.enter_context(serving(work, *flags("mock")))
-        Site(client, work, chat_server).add("clip.mp4")
+        for name in ("clip.mp4", "other.mp4"):
+            Site(client, work, chat_server).add(name)
         page = others.enter_context(tab(browser, f"http://127.0.0.1:{client.base_url.port}/", screen))
         assert page.goto("#rate").status == 401
         page.get_by_label("Token").fill("wrong")
@@ -179,6 +180,6 @@ def test_the_token_is_asked_for_and_rating_outlasts_a_restart_and_a_double_click
         rate()
         expect(page.get_by_role("status")).to_contain_text(re.compile(f"{outcome}.*Here is the next"))
         rate()
-        expect(page.locator("#tally")).to_contain_text(f"{len(scores) + 1} rating")
+        expect(page.locator("#tally")).to_contain_text(f"{len(scores) + 1} of 2 captions")
         expect(page.locator("#problem")).to_be_empty()
     assert [json.loads(line)["score"] for line in (work / "feedback/ratings.jsonl").open()] == [*scores, 4]

@@ -11,6 +11,7 @@ from vidcap.pipeline.corpus.corrections import usable_corrections
 from vidcap.workspace import Workdir, feedback
 from vidcap.workspace.catalogue import Catalogue
 from vidcap.workspace.discovery import Video
+from vidcap.workspace.scripts.editor import Editor
 
 pytestmark = needs_ffmpeg
 
@@ -50,7 +51,9 @@ def test_versions_share_edits_and_undoing_even_after_the_catalogue_is_lost(work)
     (work / "catalogue.sqlite").unlink()
     correct(second := remuxed(first, "a.mkv"), "second")
     assert said(first) == ["second"] and len(feedback.corrections(Workdir(work))) == 1
-    assert feedback.undo(digest(first), None, Workdir(work)) and said(second) == ["first"]
+    with feedback.editing("a", first, digest(first), Workdir(work)) as script:
+        Editor(script, script.version).undo(script.last_step().change.key)
+    assert said(second) == ["first"]
 
     catalogue, videos = Catalogue(Workdir(work)), [Video("a", first, Path())]
     catalogue.add_extracted(videos, catalogue.identify(videos)[0])

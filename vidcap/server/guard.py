@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from vidcap.errors import UsageError
 
 UPLOADS, ADDITIONS = "/api/captions", "/api/videos"  # the routes that take a video
-_NEVER_QUEUED = re.compile(r"(/file|/still|/details|/script|/speech|\.json)$|^/api/jobs")
+_NEVER_QUEUED = re.compile(r"(/file|/still|/details|/script|/speech|/voices|\.json)$|^/api/jobs")
 _COOKIE = "vidcap"
 _MOST_OTHER_BYTES = 100_000  # in any request but an upload
 _MOST_DRAINED_BYTES = 64_000_000

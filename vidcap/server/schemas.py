@@ -64,6 +64,7 @@ class Details(BaseModel):
     cut: bool = Field(description="Whether it is described segment by segment.")
     described: bool = Field(description="Whether its descriptions are all there.")
     timed: bool = Field(description="Whether it has a list of cues, even an empty one, and not just one sentence.")
+    owned: bool = Field(description="Whether the list was edited, so that a model changes it only on `redraft`.")
     version: int = Field(description="Of its script.")
     undo: Undoable | None = Field(description="The latest change to its script that stands.")
     whole: ShownLine | None

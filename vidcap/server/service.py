@@ -57,7 +57,6 @@ class Service:
         cues, unfinished = Draft() if script.complete else self._draft(video)
         seconds = cues[-1].end if cues and not unfinished else self.library.length(clip)
         whole, lines = self.whole(clip, script), list(script.lines(cues, unfinished))
-        timed = bool(script.complete or video.segments)
         return Details(
             id=one_line(clip.id),
             video=key,
@@ -66,7 +65,8 @@ class Service:
             uploaded=self.uploads.holds(clip),
             cut=video.segments is not None,
             described=script.complete or bool(cues and not unfinished if video.segments else whole),
-            timed=timed or bool(lines),
+            timed=bool(script.complete or video.segments or lines),
+            owned=script.draft_from != 0,
             version=script.version,
             undo=undoable(script.last_step()),
             whole=whole,

@@ -1,4 +1,4 @@
-"""The voice, for a writer: whether a line fits, how it sounds, and when each cue is spoken. No film is made for these."""
+"""The voice, for a writer: whether a line fits, how it sounds, and when each cue is spoken. It makes no film."""
 
 import io
 import wave

@@ -75,7 +75,7 @@ def test_captions_are_cached_by_its_keys_and_corrections_never_reach_the_cache(d
     monkeypatch.setattr(describer, "describe", None)
     assert descriptions.current(video, None) == [Cue(*WHOLE, own)]
     feedback.record(feedback.Correction(video.id, str(video.path), video.digest, None, None, "a zebra"), workdir)
-    assert descriptions.current(video, None) == [Cue(*WHOLE, "a zebra", correction=WHOLE)]
+    assert descriptions.current(video, None) == [Cue(*WHOLE, "a zebra", corrected=True)]
     assert list(descriptions.headlines([Entry(video, None)])) == ["a zebra"]
     assert Descriptions(describer, workdir, 1).caption(video) == own
 

@@ -4,19 +4,16 @@ from pathlib import Path
 
 import av
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import vidcap
-from tests.support import FIXTURES, joined, needs_ffmpeg, noise_video
+from tests.support import joined, needs_ffmpeg, noise_video
 from vidcap.data.examples import Example
 from vidcap.files import file_digest
-from vidcap.pipeline.captioning import Said
-from vidcap.pipeline.captioning.descriptions import timed_lines, whole_line
 from vidcap.pipeline.corpus.corrections import usable_corrections, with_corrections
 from vidcap.text.cues import Cue
 from vidcap.workspace import Workdir, feedback
 from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.scripts.editor import Editor
 
 
 def clip(name, split, *captions):
@@ -44,12 +41,12 @@ def test_a_correction_replaces_only_what_a_model_wrote():
 
 def test_a_line_that_a_crash_cut_short_costs_no_other(work, caplog):
     workdir = Workdir(work)
-    first, second = (feedback.Correction("a", "a.mp4", name, None, None, "two\nlines\u2028") for name in "ab")
-    feedback.record(first, workdir)
+    correct("first", 0, 1)
     with workdir.corrections.open("a") as file:
-        file.write('{"format": 1, "id')
-    feedback.record(second, workdir)
-    assert list(feedback.corrections(workdir).values()) == [first, second]
+        file.write('{"format": 3, "id')
+    correct("second", 1, 2)
+    workdir.corrections.touch()
+    assert [each.caption for each in feedback.corrections(workdir).values()] == ["first", "second"]
     assert "line 2 cannot be read" in caplog.text
 
 
@@ -62,16 +59,16 @@ def test_a_correction_replaces_a_models_segment_that_it_mostly_covers():
     assert found == [segment(0, 2, "guess"), segment(4, 6, "mine"), segment(1.5, 5.5, "new")]
 
 
-def correct(caption, start=None, end=None, shown=None, video=None):
-    digest = file_digest(Path(video)) if video else "a"
-    new = feedback.Correction(Path(video or "a").stem, str(video), digest, start, end, caption)
-    feedback.edit(shown, new, Workdir.at(None)) if shown else feedback.record(new, Workdir.at(None))
+def correct(caption, start=None, end=None, video=None):
+    path, digest = Path(video or "a"), file_digest(Path(video)) if video else "a"
+    with feedback.editing(path.stem, path, digest, Workdir.at(None)) as script:
+        Editor(script, script.version).correct(None if start is None else (start, end), caption)
 
 
 def lines(*ends):
     """Of a video whose cues end at these times, and say "0", "1" and so on."""
     cues = [Cue(start, end, str(number)) for number, (start, end) in enumerate(pairwise([0, *ends]))]
-    found = timed_lines(cues, feedback.corrections_of("a", Workdir.at(None)))
+    found = feedback.script_of("a", Workdir.at(None)).lines(cues)
     return [(line.start, line.end, line.caption) for line in found]
 
 
@@ -89,41 +86,6 @@ def test_a_correction_stands_wherever_a_new_model_puts_its_cues(ends, expected):
     assert lines(*ends) == expected
 
 
-def test_moving_a_cue_uncovers_its_neighbours_but_not_the_words_that_were_corrected():
-    correct("mine", 3, 8, shown=(2, 6))
-    assert lines(2, 6, 10) == [(0, 2, "0"), (3, 8, "mine"), (8, 10, "2")]
-    correct("shorter", 3, 4, shown=(3, 8))
-    assert lines(2, 6, 10) == [(0, 2, "0"), (3, 4, "shorter"), (6, 10, "2")]
-
-
-def test_a_whole_videos_correction_opens_its_cues_and_one_that_lasts_throughout_describes_it():
-    def whole():
-        return whole_line(Said("guess", 7.667), feedback.corrections_of("a", Workdir.at(None))).caption
-
-    correct("a part", 4, 8)
-    assert whole() == "guess"
-    correct("all of it")
-    assert lines(2, 4, 8) == [(0, 2, "all of it"), (2, 4, "1"), (4, 8, "a part")] and whole() == "all of it"
-    correct("throughout", 0, 8)
-    assert whole() == "throughout"
-
-
-@given(st.lists(st.tuples(st.integers(0, 35), st.integers(1, 20), st.none() | st.integers(0, 9)), max_size=6))
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-def test_edits_never_overlap_and_each_can_be_undone(edits):
-    Workdir.at(None).corrections.unlink(missing_ok=True)
-    earlier, ends = [], (2, 3, 7, 14)
-    for number, (start, length, edited) in enumerate(edits):
-        before, span = lines(*ends), (start / 4, (start + length) / 4)
-        correct(f"edit {number}", *span, shown=None if edited is None else before[edited % len(before)][:2])
-        after = lines(*ends)
-        assert (*span, f"edit {number}") in after and all(a[0] < a[1] <= b[0] for a, b in pairwise(after))
-        earlier.append((span, before))
-    for span, before in reversed(earlier):
-        assert feedback.undo("a", span, Workdir.at(None)) and lines(*ends) == before
-    assert not feedback.undo("a", (0, 14), Workdir.at(None)) and not feedback.corrections(Workdir.at(None))
-
-
 def test_a_removed_upload_is_not_trained_on(work):
     upload = noise_video(Path("a.mp4"))
     (folder := work / "uploads" / file_digest(upload)).mkdir(parents=True)
@@ -131,11 +93,6 @@ def test_a_removed_upload_is_not_trained_on(work):
     assert len(usable_corrections([], Workdir(work))) == 1
     shutil.rmtree(folder)
     assert not usable_corrections([], Workdir(work))
-
-
-def test_corrections_of_format_2_open():
-    found = feedback.corrections(Workdir(FIXTURES / "feedback-2")).values()
-    assert [(each.span, each.hides, each.caption) for each in found] == [((3, 4), (2, 6), "a dog runs")]
 
 
 def test_caption_gives_the_correction_and_evaluate_the_models_words(project, cli, work, without_java):

@@ -143,7 +143,7 @@ def test_text_is_only_text():
     assert [cue.caption for cue in speak(film, (0, 5, text), (5, 6, "...")).cues] == [text]
 
 
-def test_a_models_words_may_be_cut_or_left_out_and_a_persons_never():
+def test_a_models_words_may_be_cut_or_left_out_and_a_persons_never(caplog):
     film = open_film(talking("film.mp4", 5, [2.7]), Path("a.m4a"), speak=True)
     long = "A man is reading a book in a quiet old library beside the river."
 
@@ -153,6 +153,7 @@ def test_a_models_words_may_be_cut_or_left_out_and_a_persons_never():
         return [[row.caption for row in each] for each in (result.cues, result.dropped)]
 
     assert rendered((BLANK, False), (long, False), (long, False)) == [["A man is reading a book."], []]
+    assert all(cause in caplog.text for cause in ("(the screen is blank)", "no room for all of it", "(it repeats"))
     assert rendered((long, True), (DOOR, True)) == [[DOOR], [long]]
 
 

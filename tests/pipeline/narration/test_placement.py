@@ -46,6 +46,7 @@ def test_a_model_does_not_repeat_what_was_just_said():
     cues = [cue(start, start + 5, 2, text=text, own=False) for start, text in (texts | {60: texts[0]}).items()]
     assert [number for number, *_ in timing(cues)] == [0, 1, 3, 4] and not place(cues, [], 100).dropped
     assert [number for number, *_ in timing(cues, [(0, 5)])] == [1, 2, 3, 4]  # now it is news
+    assert len(timing(cues, quietest=lambda start, end: start)) == 5  # holding the picture leaves nothing out
     assert len(timing([cue(start, start + 5, 2, text="Again.") for start in (0, 5)])) == 2
 
 

@@ -51,7 +51,7 @@ class Recordings:
         return {text: self._seconds[text] for text in distinct}
 
     def samples(self, text: str, keep: bool = True) -> np.ndarray:
-        """Mono, at the voice's sample rate, with no silence at either end. A line that is half typed is not to `keep`."""
+        """Mono, at the voice's sample rate, with no silence at either end. Half a line is not one to `keep`."""
         if stored := _read(path := self._path(text), "samples"):
             (samples,) = stored
         else:

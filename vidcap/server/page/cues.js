@@ -20,6 +20,8 @@ export class CueList {
     Object.assign(this, { watched, onSelect, script: watched.script, list: byId("lines") });
     for (const draft of unsaved(this.script.details.video)) this.#open(draft);
     this.list.onkeydown = (event) => this.#step(event);
+    const reveal = () => this.editors.forEach((editor) => editor.reveal());
+    addEventListener("resize", reveal, { signal: this.script.signal }); // a phone's keyboard has come up
     byId("earlier").onclick = () => this.#turn(-1);
     byId("later").onclick = () => this.#turn(1);
   }

@@ -47,7 +47,13 @@ export class Editor {
   focus() {
     this.words.focus({ preventScroll: true });
     if (!this.dirty) this.words.select();
-    for (const part of [this.element, this.words]) part.scrollIntoView({ block: "nearest" });
+    this.reveal();
+  }
+
+  /** All of it if there is room, and else the field that has the focus. */
+  reveal() {
+    if (!this.element.contains(document.activeElement)) return;
+    for (const part of [this.element, document.activeElement]) part.scrollIntoView({ block: "nearest" });
   }
 
   close(saved) {

@@ -33,10 +33,12 @@ export class Speech extends EventTarget {
       attempt("", () => this.#update());
     };
     byId("download-film").onclick = action("Making the described film…", () => this.#download());
-    let words = null;
+    let known = null;
     this.script.addEventListener("change", () => {
       const { version, described, whole, cues } = this.script.details;
-      if (words === (words = JSON.stringify([version, described, whole, cues.length, cues[0]]))) return;
+      const before = known;
+      known = JSON.stringify([version, described, whole, cues.length, cues[0]]); // a draft has no version
+      if (known === before) return;
       this.#update().catch((error) => error.name === "AbortError" || complain(error.message));
     });
     this.#show([]);

@@ -34,12 +34,12 @@ export async function showVideo(parameters, signal) {
   let last = start;
 
   function show() {
-    const { cues, cut, described, timed } = script.details;
+    const { cues, cut, described, owned } = script.details;
     const busy = isBeingDescribed(video);
     list.placeholder = cues.length ? "Its card shows the first cue." : busy ? "Describing…" : "Not described yet.";
     byId("describe").hidden = busy || described || (long && !cut);
     byId("by-shots").hidden = busy || cut;
-    byId("redraft").hidden = busy || !cut || !timed || !script.details.undo;
+    byId("redraft").hidden = busy || !cut || !owned;
     byId("downloads").hidden = byId("speak-label").hidden = !described;
     list.show();
     if (!list.selected) list.select(script.at(watched.player.time()));
@@ -70,7 +70,7 @@ export async function showVideo(parameters, signal) {
 
   /** A script that has been edited takes the model's cues only when it is asked to. */
   async function draft(query) {
-    if (script.details.undo && script.details.timed) await script.edit({ action: "redraft" });
+    if (script.details.owned) await script.edit({ action: "redraft" });
     if (query || !script.details.described) await describe(query);
     else return "The model's cues are back around your own. Undo takes them out again.";
   }
