@@ -55,7 +55,7 @@ JUMP = f"""(key) => {{
 def drafted(cues: int, descriptions: Descriptions) -> str:
     """A film with so many cues joins the library. Returns its digest."""
     path = descriptions.workdir.root.parent / f"{cues}.mp4"
-    write_video(path, (np.full((16, 16, 3), number % 256, np.uint8) for number in range(SECONDS * cues)), 1)
+    write_video(path, (np.full((64, 64, 3), number % 256, np.uint8) for number in range(SECONDS * cues)), 1)
     clip = Clip(path.stem, path, file_digest(path))
     lines = [Cue(SECONDS * n, SECONDS * (n + 1), f"A person walks past door number {n}.") for n in range(cues)]
     descriptions._cache.add_cues(clip.digest, float(SECONDS), lines)
@@ -107,6 +107,7 @@ def main(rounds: int) -> None:
         descriptions = Descriptions(choose("mock", workdir, server=model.url).describer, workdir)
         videos = {size: drafted(size, descriptions) for size in SIZES}
         with serving(workdir.root, "--server", model.url, "--model", "mock") as client:
+            client.headers["Connection"] = "close"  # or TCP's delayed acknowledgements would hide the difference
             savers = {f"{size:,} cues": saver(client, video) for size, video in videos.items()}
             print("The first save, which takes the draft into the script:")
             race(savers, 1)

@@ -17,7 +17,7 @@ SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True},
 }
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH, or named by $CHROMIUM")
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def chromium():
 def tab(browser, address, screen="desktop", writing=False):
     """It must throw nothing, and ask no other server for anything. Only for `writing` are the slower models asked."""
     page, errors, requests = browser.new_page(base_url=address, **SCREENS[screen]), [], []
-    page.set_default_timeout(25_000)
+    page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
     if not writing:

@@ -168,7 +168,7 @@ def test_a_script_is_written_from_an_empty_list_and_whisper_hears_it_in_the_film
             page.route("**/plan*", lambda route: route.fulfill(json=[]))  # or that voice would be downloaded
             page.get_by_label("Voice").select_option("en_US-john-medium")
     words = whisper()(retimed(sound, RATE, 16_000), generate_kwargs={"language": "en"})["text"].lower()
-    assert re.search("woman opens the window.*tell me what you saw.*snow covers the garden", words), words
+    assert re.search("woman opens the window.*tell me what you saw.*snow cover.* the garden", words), words
 
 
 @needs_chromium

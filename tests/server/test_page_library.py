@@ -42,7 +42,7 @@ def test_every_dropped_file_is_added_while_typing_goes_on_and_can_be_removed(pag
 
     page.get_by_role("link", name=f"Open first {screen}").click()
     expect(page.locator("#jobs")).to_be_hidden()
-    page.locator("summary").click()
+    page.locator("#work summary").click()
     button(page, "Clear").click()
     page.once("dialog", lambda dialog: dialog.accept())
     button(page, "Remove this upload").click()

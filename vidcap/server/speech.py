@@ -38,11 +38,11 @@ class Spoken(BaseModel):
     """What becomes of a cue."""
 
     cue: str = Field(description="Its id.")
-    words: str | None = Field(None, description="As they are said. Null if it is not spoken.")
-    at: float | None = Field(None, description="When it starts, in seconds of the original.")
+    words: str | None = Field(default=None, description="As they are said. Null if it is not spoken.")
+    at: float | None = Field(default=None, description="When it starts, in seconds of the original.")
     seconds: float | None = None
     tempo: float = 1
-    held: bool = Field(False, description="Whether the picture waits for it.")
+    held: bool = Field(default=False, description="Whether the picture waits for it.")
     reason: str = Field(description="Why it is not spoken, or not as it is written. Otherwise it is empty.")
     dropped: bool = Field(description="Whether that is for want of room.")
 
