@@ -42,7 +42,7 @@ def test_every_dropped_file_is_added_while_typing_goes_on_and_can_be_removed(pag
 
     page.get_by_role("link", name=f"Open first {screen}").click()
     expect(page.locator("#jobs")).to_be_hidden()
-    page.locator("summary").click()
+    page.locator("#work summary").click()
     button(page, "Clear").click()
     page.once("dialog", lambda dialog: dialog.accept())
     button(page, "Remove this upload").click()
@@ -158,7 +158,8 @@ def test_the_token_is_asked_for_and_rating_outlasts_a_restart_and_a_double_click
 
     with ExitStack() as first, ExitStack() as others:
         client = first.enter_context(serving(work, *flags("mock")))
-        Site(client, work, chat_server).add("clip.mp4")
+        for name in ("clip.mp4", "other.mp4"):
+            Site(client, work, chat_server).add(name)
         page = others.enter_context(tab(browser, f"http://127.0.0.1:{client.base_url.port}/", screen))
         assert page.goto("#rate").status == 401
         page.get_by_label("Token").fill("wrong")
@@ -179,6 +180,6 @@ def test_the_token_is_asked_for_and_rating_outlasts_a_restart_and_a_double_click
         rate()
         expect(page.get_by_role("status")).to_contain_text(re.compile(f"{outcome}.*Here is the next"))
         rate()
-        expect(page.locator("#tally")).to_contain_text(f"{len(scores) + 1} rating")
+        expect(page.locator("#tally")).to_contain_text(f"{len(scores) + 1} of 2 captions")
         expect(page.locator("#problem")).to_be_empty()
     assert [json.loads(line)["score"] for line in (work / "feedback/ratings.jsonl").open()] == [*scores, 4]
