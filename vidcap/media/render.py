@@ -44,6 +44,8 @@ class Film:
     burn: bool
     tracks: list[Track]  # if it is to be described; the first is the one
     picture: Path | None = None  # from `encode_picture`; a copy then has this one, and encodes none
+    dialogue: Sequence[Cue] = ()  # for a further subtitle track
+    language: str = "und"  # of that
 
     @property
     def seconds(self) -> float:
@@ -108,6 +110,9 @@ class Film:
         """
         own, files = list(keeper.subtitles()), [*keeper.data(), *keeper.files()]
         added = [keeper.new_subtitles(_as_text(cues), "Descriptions")] if cues and not self.burn else []
+        if self.dialogue:
+            track = keeper.new_subtitles(_as_text(keeper.moved(self.dialogue)), "Dialogue")
+            added.append(track._replace(tags={**track.tags, "language": self.language}))
         container = replace(self.container, pictures=()) if plan.holds else self.container
         for each in (container, replace(container, sounds=()), replace(container, sounds=(), pictures=())):
             pictures = list(self._pictures(each, keeper))

@@ -63,10 +63,13 @@ class Voice:
         """The text as it is to be said."""
         return read_in_english(text) if self._english else undecorated(text)
 
-    def check_script(self, texts: Iterable[str]) -> None:
+    def can_say(self, text: str) -> bool:
         """An English voice would spell out other alphabets, or say "Chinese letter" for each."""
-        latin = [unicodedata.name(char, "").startswith("LATIN") for text in texts for char in text if char.isalpha()]
-        if self._english and 2 * sum(latin) < len(latin):
+        latin = [unicodedata.name(char, "").startswith("LATIN") for char in text if char.isalpha()]
+        return not self._english or 2 * sum(latin) >= len(latin)
+
+    def check_script(self, texts: Iterable[str]) -> None:
+        if not self.can_say("".join(texts)):
             raise VidcapError(
                 f"{self._name} is an English voice, and these descriptions are in another alphabet. "
                 f"Choose a `--voice` for their language from huggingface.co/{_REPOSITORY}."

@@ -64,7 +64,7 @@ class _Copy:
 
     def current(self) -> _Record | None:
         record = self.latest()
-        return record if record and record.key == self._key(self.studio.rows(self.clip)) else None
+        return record if record and record.key == self._key(self.studio.rows(self.clip, self.narration)) else None
 
     def make(self, report: Report) -> None:
         if self.current():
@@ -99,7 +99,7 @@ def narrating(studio: Studio) -> APIRouter:
     def start_narrating(video: str, narration: Asked) -> Job:
         """Speak its descriptions into a copy, in the background."""
         copy = _Copy(studio, studio.clip(video), narration)
-        studio.rows(copy.clip)  # refuses a video that has none
+        studio.rows(copy.clip, narration)  # refuses a video that has none
         title = "Making the described film" + ", with pauses" * narration.pause
         return studio.service.jobs.ensure(copy.clip, title, copy.make, "aside")
 

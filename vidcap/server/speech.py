@@ -2,6 +2,7 @@
 
 import io
 import wave
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -95,13 +96,17 @@ class Studio:
         recordings = self._recordings(narration.voice, clip.digest)
         return Narrator(narration, self.service.workdir, report, clip.digest, recordings)
 
-    def rows(self, clip: Clip) -> list[Caption]:
+    def rows(self, clip: Clip, narration: Narration) -> list[Caption]:
         """What is to be spoken, each under its cue's id. A video that has no list of cues has its one sentence."""
+        from vidcap.pipeline.narration.titles import with_titles
+
         details = self.service.details(clip.digest)
         if not details.described:
             raise UsageError(f"{details.id}: it has no descriptions to speak yet. Describe it first, or add a cue.")
         lines = details.cues if details.timed or not details.whole else [details.whole]
-        return [Caption(e.id, "", e.caption, e.start or 0, e.end or details.seconds, e.corrected) for e in lines]
+        rows = [Caption(e.id, "", e.caption, e.start or 0, e.end or details.seconds, e.corrected) for e in lines]
+        rows = with_titles(rows, clip, self.service.workdir, lambda text: self.narrator(clip, narration).can_say(text))
+        return [replace(row, id=f"title-{row.start}", path="") if row.read_out else row for row in rows]
 
     def listen(self, clip: Clip, report: Report) -> "Activity":
         from vidcap.pipeline.narration import check_installed, listen
@@ -113,7 +118,7 @@ class Studio:
         """Without a `report`, it is refused if it would take long."""
         from vidcap.pipeline.narration import texts_of
 
-        rows = self.rows(clip)
+        rows = self.rows(clip, narration)
         if report:
             activity = self.listen(clip, lambda share: report(share / 10))
         else:
@@ -227,7 +232,7 @@ def speaking(studio: Studio) -> APIRouter:
     @api.post("/videos/{video}/plan", status_code=202)
     def start_planning(video: str, narration: Asked) -> Job:
         """Listen to it and speak its cues, in the background."""
-        studio.rows(clip := studio.clip(video))  # refuses a video that has none
+        studio.rows(clip := studio.clip(video), narration)  # refuses a video that has none
 
         def work(report: Report) -> None:
             studio.plan(clip, narration, report)

@@ -25,10 +25,11 @@ class Caption:
     start: float | None = None  # seconds, if it describes a segment
     end: float | None = None
     corrected: bool = False  # the words are a person's
+    read_out: bool = False  # they are text on screen, to be spoken as it stands
 
     @property
     def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None and name != "corrected"}
+        return {name: value for name, value in vars(self).items() if value is not None and not isinstance(value, bool)}
 
 
 def as_row(cue: Cue, name: str, path: str) -> Caption:

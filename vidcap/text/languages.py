@@ -39,9 +39,9 @@ def language_name(code: str) -> str:
     return Lang(code).name.partition(" (")[0]
 
 
-def track_language(code: str) -> str:
+def track_language(code: str | None) -> str:
     """The three letters that a container takes."""
-    return Lang(code).pt2b or "und"
+    return (code and Lang(code).pt2b) or "und"
 
 
 def reads_as_english(lines: Iterable[str]) -> bool:

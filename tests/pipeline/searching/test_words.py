@@ -103,12 +103,12 @@ def test_other_scripts_and_meaning_across_languages():
 
 @needs_ffmpeg
 def test_shards_add_up_and_a_sound_file_is_found(colour_sight):
-    recording("videos/talk.opus", sound_of(6, {2: TRAIN}))
+    recording("videos/one.opus", sound_of(6, {2: TRAIN}))
     for colour in ("red", "green", "blue"):
         colour_video(Path(f"videos/{colour[0]}.mp4"), (colour, 1))
     parts = [vidcap.index("videos", shard=f"{number}/2").done for number in range(2)]
-    assert all(parts) and sorted(parts[0] + parts[1]) == ["b", "g", "r", "talk"]
-    assert good("the morning train to London") == [("talk", "speech", 2)] and good("blue") == [("b", "sight", 0)]
+    assert all(parts) and sorted(parts[0] + parts[1]) == ["b", "g", "one", "r"]
+    assert good("the morning train to London") == [("one", "speech", 2)] and good("blue") == [("b", "sight", 0)]
 
 
 def test_titles_have_their_times_and_a_slate_its_own_numbers(colour_sight):
@@ -124,8 +124,8 @@ def test_titles_have_their_times_and_a_slate_its_own_numbers(colour_sight):
     assert titles(titled_video("film.mp4", 18, *shown)) == [
         (0, 4, "KVTV"),
         (1, 4, "Marisol Okonjo\nMarine biologist"),
-        (5, 12, "SCENE 12"),
         (5, 8, "SCENE 12\nTAKE 3"),
+        (5, 12, "SCENE 12"),
         (8, 12, "SCENE 12\nTAKE 8"),
     ]
     vidcap.index("film.mp4")

@@ -2,7 +2,7 @@
 
 import logging
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,13 @@ from vidcap.errors import UsageError, VidcapError, count
 from vidcap.files import PathLike, replacing
 from vidcap.media.render import Film, open_film
 from vidcap.pipeline.commands.caption import Model, load
+from vidcap.pipeline.commands.transcribe import introduce
+from vidcap.pipeline.footage import one_clip
+from vidcap.pipeline.hearing import Hearing
+from vidcap.pipeline.hearing.dialogue import known_dialogue
 from vidcap.text.cues import Cue
 from vidcap.text.formats import Caption, clock
+from vidcap.text.languages import track_language
 from vidcap.text.tokens import one_line
 from vidcap.workspace import Workdir
 
@@ -55,6 +60,7 @@ def render(
     voice: PathLike | None = None,
     rate: float | None = None,
     burn: bool = False,
+    transcribe: bool = False,
     segments: str | float = "shots",
     overwrite: bool = False,
     model: Model | PathLike | None = None,
@@ -67,6 +73,7 @@ def render(
     They come from `script`, a subtitle file, or else from `model`. That is either a loaded model or, with the
     other keywords, what `load` takes. `speak` also says them in the pauses of the dialogue, in a Piper `voice` at
     `rate` times its own speed. With `pause`, the picture is held where no pause is long enough.
+    `transcribe` adds the dialogue as a further subtitle track.
     """
     video, output, folder = Path(video), Path(output), Workdir.at(workdir)
     asked: dict[str, Any] = {"voice": None if voice is None else str(voice), "rate": rate, "pause": pause or None}
@@ -79,6 +86,8 @@ def render(
     parse_segments(segments)
     _check_paths(video, output, overwrite)
     film = open_film(video, output, burn, speak, pause)
+    if transcribe and not film.container.picture_encoders:
+        raise UsageError(f"{output}: a sound file holds no subtitles. Choose a video, or leave out `--transcribe`.")
     rows = None if script is None else _scripted(Path(script), film)
     narrator = None
     if speak:
@@ -91,6 +100,14 @@ def render(
         if result.failed:
             raise VidcapError(f"{output} was not written.")
         rows = result.captions
+    device = loading.get("device", "auto")
+    if transcribe:
+        film = _with_dialogue(film, folder, device)
+    if narrator and script is None:
+        from vidcap.pipeline.narration.titles import find_titles, with_titles
+
+        find_titles(clip := one_clip(video, folder), folder, device)
+        rows = with_titles(rows, clip, folder, narrator.can_say)
     return write_described(film, rows, output, narrator)
 
 
@@ -110,6 +127,17 @@ def write_described(film: Film, rows: list[Caption], output: Path, narrator: "Na
     holds, rate = narrated.soundtrack.holds if narrated else (), film.source.rate
     seconds = [(float(frame / rate), float(frames / rate)) for frame, frames in holds]
     return Rendered(output, shown, dropped, seconds, left_out)
+
+
+def _with_dialogue(film: Film, workdir: Workdir, device: str) -> Film:
+    """A subtitle track of the film's own is kept in any case, and is not added again."""
+    clip = one_clip(film.source.path, workdir)
+    for _, transcript in Hearing(workdir, device, any_transcript=True).stream([clip], {}):
+        introduce(clip, transcript)
+        if any(own.cues == transcript.cues for own in known_dialogue(clip.digest, workdir).tracks):
+            return film
+        return replace(film, dialogue=transcript.cues, language=track_language(transcript.language))
+    raise VidcapError(f"{clip.path}: its dialogue could not be had, so nothing was written. Leave out `--transcribe`.")
 
 
 def _unspoken(film: Film, narrated: "Narrated") -> VidcapError:

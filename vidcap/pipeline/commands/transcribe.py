@@ -53,7 +53,7 @@ class Transcription:
         clips, unread = identify(self._shard.of(videos), unfound, self._workdir)
         self.failed |= unread
         for clip, transcript in self._hearing.stream(clips, self.failed, self._ray):
-            _introduce(clip, transcript)
+            introduce(clip, transcript)
             self.languages |= {clip.id: transcript.language} if transcript.language else {}
             if transcript.cues:
                 Catalogue(self._workdir).add_indexed([clip])
@@ -81,13 +81,15 @@ def transcribe(
     return Transcribed([row for rows in run.stream(paths) for row in rows], run.languages, run.failed)
 
 
-def _introduce(clip: Clip, transcript: Transcript) -> None:
+def introduce(clip: Clip, transcript: Transcript) -> None:
     """Say where its words are from."""
     language = f", in {language_name(transcript.language)}" if transcript.language else ""
     if transcript.cues and transcript.request:
         log.info("%s: heard speech%s.", clip.path, language)
     elif transcript.cues:
-        log.info("%s: used %s%s. `--listen` hears the sound instead.", clip.path, transcript.origin, language)
+        log.info(
+            "%s: used %s%s. `transcribe --listen` hears the sound instead.", clip.path, transcript.origin, language
+        )
     else:
         log.warning("%s: %s.", clip.path, "no speech was found" if transcript.request else "it has no sound track")
     for note in transcript.notes:

@@ -60,7 +60,7 @@ class Narrated:
 
 
 def check_installed() -> None:
-    if not (find_spec("piper") and find_spec("silero_vad")):
+    if not find_spec("piper"):
         raise VidcapError("Spoken description needs the `speech` extra. In a clone, run `pip install '.[speech]'`.")
 
 
@@ -72,7 +72,7 @@ def recordings_of(voice: str, workdir: Workdir, video: str = "") -> Recordings:
 
 def texts_of(row: Caption) -> list[str]:
     """The ways in which it may be said, the fullest first."""
-    return [] if row.caption == BLANK else [row.caption] if row.corrected else wordings(row.caption)
+    return [] if row.caption == BLANK else [row.caption] if row.corrected or row.read_out else wordings(row.caption)
 
 
 class Narrator:
@@ -130,7 +130,7 @@ class Narrator:
             outcomes.append(Outcome(row, None, "it has nothing to pronounce" if own else "the screen is blank"))
             if takes := tuple(Take(text, lengths[text] / self._narration.rate) for text in own if lengths[text]):
                 numbers.append(number)
-                cues.append(Voiced(row.start or 0, row.end or 0, takes, row.corrected))
+                cues.append(Voiced(row.start or 0, row.end or 0, takes, row.corrected or row.read_out))
                 outcomes[-1] = Outcome(row, None, "it repeats what was just said")
         speech = activity.speech()
         placed, dropped = place(cues, speech, seconds, activity.quietest if self._narration.pause else None)
@@ -141,6 +141,9 @@ class Narrator:
             cause = obstacle(cues[number], speech, seconds).value
             outcomes[numbers[number]] = Outcome(rows[numbers[number]], None, cause, dropped=True)
         return outcomes
+
+    def can_say(self, text: str) -> bool:
+        return self._recordings.voice.can_say(text)
 
     def seconds_of(self, text: str) -> float:
         """How long it takes to say."""

@@ -57,7 +57,7 @@ class Voiced:
     start: float
     end: float
     takes: tuple[Take, ...]  # the fullest first
-    own: bool  # a person wrote it, so it is said even if it repeats, or outlasts its span
+    own: bool  # a person wrote it or it is a title, so it is said even if it repeats, or outlasts its span
 
 
 @dataclass(frozen=True, slots=True)

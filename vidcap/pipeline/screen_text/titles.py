@@ -40,7 +40,8 @@ def titles_of(sightings: Iterable[Line]) -> list[Title]:
     titles = [Title(own[0].start, own[0].end, own[0].text) for own in logos]
     shown_once = {_letters(own[0].text) for own in logos}
     titles += map(_title, _together([line for line in lines if _letters(line.text) not in shown_once]))
-    return sorted((title for title in titles if _HAS_WORD.search(title.caption)), key=lambda title: title.start)
+    worded = (title for title in titles if _HAS_WORD.search(title.caption))
+    return sorted(worded, key=lambda title: (title.start, title.end))
 
 
 def _continued(sightings: Iterable[Line]) -> list[Line]:
@@ -119,7 +120,8 @@ def _title(lines: list[Line]) -> Title:
             rows.append([line])
     text = "\n".join(" ".join(line.text for line in sorted(row, key=lambda line: line.box.left)) for row in rows)
     start, end = min(line.start for line in lines), max(line.end for line in lines)
-    return Title(round(start, 3), round(end, 3), text, any(line.prominent for line in lines))
+    may_be_logo = len(text.split()) == 1 and _is_in_corner(lines[0])  # in a clip that is too short to tell
+    return Title(round(start, 3), round(end, 3), text, any(line.prominent for line in lines) and not may_be_logo)
 
 
 def _letters(text: str) -> str:

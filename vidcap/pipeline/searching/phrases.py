@@ -89,8 +89,11 @@ class Phrase:
 
         return [term.text for number, term in enumerate(terms) if term.text.isdecimal() or is_name(number)]
 
-    def lacks_a_name(self, terms: Sequence[str]) -> bool:
-        """Whether one of its names or numbers is not among these."""
+    def contradicts(self, terms: Sequence[str]) -> bool:
+        """Whether these lack one of its names or numbers, or pair them otherwise: "take 3" is not "3, take 12"."""
+        ours, theirs = _labels([term.text for term in self.terms]), _labels(terms)
+        if any(label in theirs and theirs[label].isdisjoint(numbers) for label, numbers in ours.items()):
+            return True
         return not all(any(_alike(wanted, term) for term in terms) for wanted in self._required)
 
     def is_half_of(self, terms: Sequence[str]) -> bool:
@@ -124,15 +127,8 @@ class Phrase:
                     weight += term.weight
                 elif term.weight == 1:
                     whole = False
-            near = terms[first : first + len(wanted) + _SLACK]
-            if first in taken and not (self.lacks_a_name(near) or self._mislabels(near)):
+            if first in taken and not self.contradicts(terms[first : first + len(wanted) + _SLACK]):
                 yield Found(first, max(taken), weight / self.weight, whole, False)
-
-    def _mislabels(self, terms: Sequence[str]) -> bool:
-        """Whether a word has another number after it: "scene 3 take 12" has all the words of "scene 12 take 3"."""
-        ours = _labels([term.text for term in self.terms])
-        theirs = _labels(terms)
-        return any(label in theirs and theirs[label].isdisjoint(numbers) for label, numbers in ours.items())
 
 
 def _labels(terms: Sequence[str]) -> dict[str, set[str]]:

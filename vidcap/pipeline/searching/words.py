@@ -134,7 +134,7 @@ class WordIndex:
             for number in np.argsort(-cosines, kind="stable")[:most].tolist():
                 row = index.rows[live[number]]
                 terms = [term.text for term in terms_of(row.caption)]
-                if not (phrase.lacks_a_name(terms) or phrase.is_half_of(terms)):
+                if not (phrase.contradicts(terms) or phrase.is_half_of(terms)):
                     kind: Kind = "speech" if str(row.segments).startswith("speech") else "text"
                     span = row.start or 0, row.end or 0
                     found.append(Quote(row.digest, kind, *span, row.caption, cosine=float(cosines[number])))
