@@ -146,6 +146,23 @@ def read_cached(path: Path, kind: type[T], version: int) -> T | None:
         return None
 
 
+def names_in(folder: Path) -> list[str]:
+    """Empty if it cannot be listed."""
+    try:
+        return os.listdir(folder)  # noqa: PTH208 (many times as fast for a large one)
+    except OSError:
+        return []
+
+
+def folder_stamp(path: Path) -> tuple[int, ...] | None:
+    """Changes whenever something is added to the folder, replaced in it or taken out."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return stream_digest(file)

@@ -59,6 +59,7 @@ def search(kind: str, **arguments: Any) -> None:
 
 
 @click.command()
+@click.argument("folders", nargs=-1, type=Path, metavar="[FOLDER]...")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
 @click.option("--token", envvar="VIDCAP_TOKEN", show_envvar=True, help="A secret that every request must carry.")
@@ -74,15 +75,29 @@ def search(kind: str, **arguments: Any) -> None:
 )
 @options.loading
 def serve(
-    host: str, port: int, token: str | None, names: tuple[str, ...], max_upload: float, max_queue: int, **loading: Any
+    folders: tuple[Path, ...],
+    host: str,
+    port: int,
+    token: str | None,
+    names: tuple[str, ...],
+    max_upload: float,
+    max_queue: int,
+    **loading: Any,
 ) -> None:
-    """Serve a web page and an HTTP API for watching, searching, correcting and rating."""
+    """Serve a web page and an HTTP API for watching, searching, correcting and rating.
+
+    Each FOLDER is watched: its videos are indexed, and so are those that are added later.
+    """
     from importlib.util import find_spec
 
-    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
-        raise VidcapError("`serve` needs FastAPI. Install vidcap with its `serve` extra.")
+    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart", "watchfiles"))):
+        raise VidcapError("`serve` needs FastAPI and watchfiles. Install vidcap with its `serve` extra.")
+    for folder in (folder for folder in folders if not folder.is_dir()):
+        remedy = "Name its folder, or run `vidcap index` on it" if folder.exists() else "Check the name"
+        raise VidcapError(f"{folder}: there is no such folder to watch. {remedy}.")
     from vidcap.pipeline.captioning.loading import choose
     from vidcap.server import Policy, serve
 
     policy = Policy(host, token or None, names, int(max_upload * 1e6), max_queue)
-    serve(choose(**loading, workdir=options.workdir()), policy, port, lambda address: say(f"Serving on {address}"))
+    choice = choose(**loading, workdir=options.found_workdir())
+    serve(choice, policy, port, lambda address: say(f"Serving on {address}"), folders)

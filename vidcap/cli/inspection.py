@@ -19,7 +19,7 @@ def status() -> None:
     """Show what each stage holds, and what to run next."""
     from vidcap.pipeline.commands.status import status
 
-    say(status(options.workdir()))
+    say(status(options.found_workdir()))
 
 
 @click.command()

@@ -31,6 +31,13 @@ def workdir() -> "Workdir":
     return Workdir.at(click.get_current_context().obj)
 
 
+def found_workdir() -> "Workdir":
+    """For a command that only looks through a library, which may be elsewhere."""
+    from vidcap.workspace.locating import find_workdir
+
+    return find_workdir(click.get_current_context().obj)
+
+
 def plugin(command: Any) -> Any:
     """`--plugin`, whose models are on offer while the command runs."""
 

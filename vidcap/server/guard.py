@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from vidcap.errors import UsageError
 
 UPLOADS, ADDITIONS = "/api/captions", "/api/videos"  # the routes that take a video
-_NEVER_QUEUED = re.compile(r"(/file|/still|/details|/script|/speech|/voices|\.json)$|^/api/jobs")
+_QUEUED = re.compile(r"/api/(captions|ratings.*|videos/[^/]+(/runs)?)")  # those that may wait for the model
 _COOKIE = "vidcap"
 _MOST_OTHER_BYTES = 100_000  # in any request but an upload
 _MOST_DRAINED_BYTES = 64_000_000
@@ -85,7 +85,7 @@ class Guard:
 
         request, path = Request(scope), scope["path"]
         room = self._policy.upload_bytes if path in (UPLOADS, ADDITIONS) else _MOST_OTHER_BYTES
-        queues = path.startswith("/api/") and not _NEVER_QUEUED.search(path)
+        queues = bool(_QUEUED.fullmatch(path)) and request.method != "DELETE"
         if answer := self._stranger(request) or self._excess(request, room, queues):
             await _drain(request, receive)
             await answer(scope, receive, send_with_headers)

@@ -5,16 +5,21 @@ Other commands may add to them, and users may move them, while the server runs.
 
 import re
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from vidcap.data.names import clip_id, has_video_extension
+from vidcap.configs.options import Segments
+from vidcap.data.names import has_sound_extension, has_video_extension, recording_id
 from vidcap.errors import UsageError, VidcapError, VideoError
-from vidcap.files import locked, replacing, stream_digest
+from vidcap.files import folder_stamp, locked, replacing, stream_digest
+from vidcap.media.jobs import Failed, Listing, Tracks
+from vidcap.media.pool import run_jobs
 from vidcap.pipeline import erasing
+from vidcap.pipeline.decoding import files_of
 from vidcap.pipeline.footage import length_of
 from vidcap.text.tokens import one_line
 from vidcap.workspace import Workdir, uploads
@@ -26,48 +31,77 @@ class Unknown(Exception):
     """Something that was asked for is not there."""
 
 
-class _Listing(NamedTuple):
+class Contents(NamedTuple):
     videos: dict[str, Entry]  # those that are present, by digest
+    away: list[Entry]  # those that are out of reach
     absences: list[str]
-    watched: list[Path]  # what would change if a video came or went
-    signs: object  # of those and of the catalogue, from before it was made
+    edition: int  # counts the changes to those, except to how a video is described
+    revision: int | None  # the catalogue's
+    stamps: dict[Path, object]  # of what would change if a video came or went
 
 
 class Library:
+    """Listing it means a look at every file, so that is done only when something shows that one may have changed."""
+
     def __init__(self, workdir: Workdir) -> None:
-        self._catalogue = Catalogue(workdir)
-        self._listing = _Listing({}, [], [], None)
+        self._catalogue, self._lock = Catalogue(workdir), threading.Lock()
+        self._contents = Contents({}, [], [], 0, None, {})
         self.length = lru_cache(maxsize=1024)(lambda clip: length_of(clip, workdir))
 
     def videos(self) -> dict[str, Entry]:
-        """Those that are present, by digest. It is the same object for as long as they stay the same."""
-        return self._list().videos
+        """Those that are present, by digest. Sound files are among them."""
+        return self.contents().videos
 
     def absences(self) -> list[str]:
         """Sentences about the others."""
-        return self._list().absences
+        return self.contents().absences
 
-    def _list(self) -> _Listing:
-        old = self._listing
-        if (signs := (self._catalogue.revision(), list(map(_sign, old.watched)))) == old.signs:
-            return old
+    def add_captioned(self, clip: Clip, segments: Segments | None) -> None:
+        """If nothing else was written meanwhile, only this video is looked at again."""
+        with self._lock:
+            old = self._contents
+            self._catalogue.add_captioned([clip], segments)
+            revision, found = self._catalogue.revision(), self._catalogue.library(clip.digest)
+            if revision - 1 == old.revision and found and clip.digest in old.videos:
+                self._contents = old._replace(videos=old.videos | {clip.digest: found[0]}, revision=revision)
+
+    def contents(self) -> Contents:
+        if self._is_current(contents := self._contents):
+            return contents
+        with self._lock:
+            if self._contents is contents or not self._is_current(self._contents):
+                self._contents = self._read(self._contents)
+            return self._contents
+
+    def _is_current(self, contents: Contents) -> bool:
+        stamps = (folder_stamp(path) == stamp for path, stamp in contents.stamps.items())
+        return contents.revision == self._catalogue.revision() and all(stamps)
+
+    def _read(self, old: Contents) -> Contents:
+        revision, before = self._catalogue.revision(), {path: folder_stamp(path) for path in old.stamps}
         known = self._catalogue.videos()
         places = [place for video in known for place in video.places]
         # A link can come back while its folder stays as it is.
         watched = {p.path.parent for p in places} | {p.path for p in places if p.state is State.OUT_OF_REACH}
         videos = {video.clip.digest: video for video in known if video.state is State.PRESENT}
-        self._listing = _Listing(
-            old.videos if videos == old.videos else videos, absences(known), sorted(watched), signs
-        )
-        return self._listing
+        away = [video for video in known if video.state is State.OUT_OF_REACH]
+        stamps = {path: before[path] if path in before else folder_stamp(path) for path in watched}
+        edition = old.edition + ((videos, away) != (old.videos, old.away))
+        return Contents(videos, away, absences(known), edition, revision, stamps)
+
+    def film(self, key: str) -> Entry:
+        """As `video`, for what needs a picture."""
+        if has_sound_extension((video := self.video(key)).clip.path.name):
+            raise UsageError(f"{video.clip.id}: this is a sound file, so it has no picture to show or describe.")
+        return video
 
     def video(self, key: str) -> Entry:
         """A request names a digest and never a path, so nothing outside the library can be reached."""
         found = self._catalogue.videos(key) if key else []
         if found and found[0].state is State.PRESENT:
             return found[0]
-        if key in self._listing.videos:
-            self._listing = self._listing._replace(signs=None)
+        if key in self._contents.videos:
+            self._contents = self._contents._replace(revision=None)
         if not found:
             raise Unknown("The library has no such video. It may have been changed or removed.")
         away = found[0].state is State.OUT_OF_REACH
@@ -76,14 +110,6 @@ class Library:
             f"{found[0].clip.path} {problem}, or run `vidcap index` on its new place: its descriptions and corrections "
             "are kept."
         )
-
-
-def _sign(path: Path) -> tuple[int, ...] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Uploads:
@@ -102,11 +128,10 @@ class Uploads:
             if known := self._catalogue.library(digest):
                 path = known[0].clip.path
             else:
-                path = stack.enter_context(
-                    self._stored(file, digest, name if has_video_extension(name) else f"{name}.mp4")
-                )
+                is_named = has_video_extension(name) or has_sound_extension(name)
+                path = stack.enter_context(self._stored(file, digest, name if is_named else f"{name}.mp4"))
             try:
-                yield Clip(clip_id(name), path, digest)
+                yield Clip(recording_id(name), path, digest)
             except VideoError as error:
                 raise VideoError(f"{name}: {error}") from error
 
@@ -126,6 +151,14 @@ class Uploads:
             with marker, suppress(VidcapError), locked(self._workdir.uploads):
                 marker.close()
                 erasing.settle_upload(folder, self._workdir)
+
+    def check_sound(self, clip: Clip) -> None:
+        """Raises VideoError for a file that has none."""
+        for _, event in run_jobs([Listing(*file) for file in files_of([clip], self._workdir)], 1):
+            if isinstance(event, Failed):
+                raise VideoError(event.cause)
+            if isinstance(event, Tracks) and not any(part.kind == "audio" for part in event.parts):
+                raise VideoError("it has no sound.")
 
     def holds(self, clip: Clip) -> bool:
         return erasing.is_listed(clip.digest, self._workdir)

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from vidcap.data.examples import Example
+from vidcap.data.names import has_sound_extension
 from vidcap.errors import VidcapError
 from vidcap.files import key_of
 from vidcap.media import stamp_of
@@ -42,7 +43,7 @@ class Rater:
         self._skips = count(1)
 
     def side_by_side(self, key: str) -> SideBySide:
-        clip, runs, references, labelled = self._service.library.video(key).clip, [], tuple[str, ...](), False
+        clip, runs, references, labelled = self._service.library.film(key).clip, [], tuple[str, ...](), False
         for member in self._members():
             own = member.clips.get(key)
             if own and not references:
@@ -92,7 +93,8 @@ class Rater:
         """And how many captions there are in all."""
         rated = {(rating.digest, rating.weights) for rating in feedback.ratings(self._service.workdir)}
         models = {member.describer.weights: member.describer for member in self._members()}.values()
-        clips = [video.clip for video in self._service.library.videos().values() if video.clip.path.exists()]
+        clips = [video.clip for video in self._service.library.videos().values()]
+        clips = [clip for clip in clips if clip.path.exists() and not has_sound_extension(clip.path.name)]
         left = [(clip, model) for clip in clips for model in models if (clip.digest, model.weights) not in rated]
         return left, len(clips) * len(models)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -10,33 +10,25 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter, FastAPI, Query, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse, Response
+from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from vidcap import __version__
 from vidcap.configs.options import parse_segments
-from vidcap.cores import usable_cores
 from vidcap.errors import UsageError, VidcapError, VideoError
-from vidcap.server.guard import ADDITIONS, UPLOADS
+from vidcap.server.browsing import browsing
+from vidcap.server.guard import UPLOADS
 from vidcap.server.jobs import Stopped
 from vidcap.server.library import Unknown
 from vidcap.server.narration import narrating
+from vidcap.server.overview import Overseer, overseeing
 from vidcap.server.rating import Rater
-from vidcap.server.schemas import (
-    Ballot,
-    Description,
-    Details,
-    Found,
-    Job,
-    Page,
-    SideBySide,
-    Vote,
-)
+from vidcap.server.schemas import Ballot, Description, Job, SideBySide, Vote
 from vidcap.server.scripting import scripting
 from vidcap.server.service import Service
 from vidcap.server.speech import Studio, speaking
-from vidcap.server.stills import still
 from vidcap.server.timeline import timeline
+from vidcap.server.waiting import unless_left
 from vidcap.text.tokens import one_line
 from vidcap.workspace.scripts.editor import Stale
 
@@ -52,19 +44,18 @@ _STATUSES = {
     RequestValidationError: 422,
     VidcapError: 500,
 }
-_MEDIA = {".mp4": "video/mp4", ".m4v": "video/mp4", ".mov": "video/mp4", ".webm": "video/webm", ".mkv": "video/webm"}
 _DOCUMENTS = {"vtt": "text/vtt", "srt": "text/plain", "csv": "text/csv"}
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, overseer: Overseer) -> FastAPI:
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(title="vidcap", version=__version__, docs_url=None, redoc_url=None)
     for kind in _STATUSES:
         app.add_exception_handler(kind, _explain)
-    for routes in (_describing, _browsing, _rating, scripting):
+    for routes in (_describing, browsing, _rating, scripting):
         app.include_router(routes(service))
     studio = Studio(service)
-    for router in (speaking(studio), narrating(studio), timeline(service, studio)):
+    for router in (speaking(studio), narrating(studio), timeline(service, studio), overseeing(service, overseer)):
         app.include_router(router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app
@@ -97,71 +88,7 @@ def _describing(service: Service) -> APIRouter:
     @api.post("/api/videos/{video}/describe", status_code=202)
     def start_describing(video: str, segments: Cutting = None) -> Job:
         """Describe it in the background, and cut it this way from now on. A long video is cut by shots."""
-        return service.start_describing(video, parse_segments(segments))
-
-    @api.get("/api/jobs")
-    def jobs() -> list[Job]:
-        """Work that is waiting, running or lately ended, oldest first."""
-        return service.jobs.all()
-
-    @api.delete("/api/jobs/{job}", status_code=204)
-    def stop(job: str) -> None:
-        """Stop a job, unless it has ended."""
-        service.jobs.stop(lambda each: each.job == job)
-
-    return api
-
-
-def _browsing(service: Service) -> APIRouter:
-    api, decoders = APIRouter(), ThreadPoolExecutor(usable_cores())
-
-    @api.get("/api/search")
-    async def search(
-        q: Annotated[str, Query(max_length=2000)], top: Annotated[int, Query(ge=1, le=1000)] = 10, describe: bool = True
-    ) -> list[Found]:
-        """The moments that match best. With `describe`, hits that lack a caption get one, unless jobs are under way."""
-        return await asyncio.wrap_future(await asyncio.to_thread(service.search.start, q, top, describe))
-
-    @api.get("/api/videos")
-    def videos(offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 24) -> Page:
-        """List the library, by id."""
-        return service.page(offset, limit)
-
-    @api.get("/api/absent")
-    def absent() -> list[str]:
-        """Sentences about the videos that are not listed or searched, as they are out of reach or gone."""
-        return list(map(one_line, service.library.absences()))
-
-    @api.post(ADDITIONS, status_code=202)
-    def add(file: UploadFile) -> Job:
-        """Add a video to the library at once, and describe and index it in the background."""
-        return service.add(file.file, file.filename or "")
-
-    @api.delete("/api/videos/{video}", status_code=204)
-    def remove(video: str) -> None:
-        """Delete an upload. Any other video is refused."""
-        service.remove(video)
-
-    @api.get("/api/videos/{video}/details")
-    def details(video: str) -> Details:
-        """What is known of it now. This runs no model."""
-        return service.details(video)
-
-    @api.get("/api/videos/{video}/file", response_class=FileResponse)
-    def video_file(video: str) -> Response:
-        """The video itself."""
-        if not (path := service.library.video(video).clip.path).is_file():
-            raise Unknown("This clip is a folder of images. Ask for its stills.")
-        return FileResponse(path, media_type=_MEDIA.get(path.suffix.lower(), "application/octet-stream"))
-
-    @api.get("/api/videos/{video}/still", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
-    async def video_still(
-        video: str, at: Annotated[float | None, Query(ge=0, le=1e9)] = None, alone: bool = False
-    ) -> Response:
-        """The frame at `at` seconds, or the middle one. Unless it is wanted `alone`, all the others are made too."""
-        jpeg = decoders.submit(lambda: still(service.library.video(video).clip, at, service.workdir, alone))
-        headers = {"Cache-Control": "private, max-age=86400"}
-        return Response(await asyncio.wrap_future(jpeg), media_type="image/jpeg", headers=headers)
+        return service.upkeep.describe(service.library.film(video), parse_segments(segments))
 
     return api
 
@@ -173,14 +100,14 @@ def _rating(service: Service) -> APIRouter:
         return await asyncio.wrap_future(service.jobs.in_turn(work, *arguments))
 
     @api.get("/api/videos/{video}/runs")
-    async def runs(video: str) -> SideBySide:
+    async def runs(video: str, request: Request) -> SideBySide:
         """What each of the latest runs says of it, and its reference captions."""
-        return await in_turn(rater.side_by_side, video)
+        return await unless_left(request, service.jobs.in_turn(rater.side_by_side, video))
 
     @api.get("/api/ratings/next")
-    async def ballot() -> Ballot:
+    async def ballot(request: Request) -> Ballot:
         """A caption to rate, by a model that is not named."""
-        return await in_turn(rater.ballot)
+        return await unless_left(request, service.jobs.in_turn(rater.ballot))
 
     @api.post("/api/ratings", status_code=204)
     async def rate(vote: Vote) -> None:

@@ -4,8 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from vidcap.configs.options import Segments
 from vidcap.errors import UsageError
 from vidcap.text.cues import Span
+from vidcap.workspace.backlog import Need
 
 Seconds = float | None
 
@@ -58,6 +60,7 @@ class ShownLine(Line):
 class Details(BaseModel):
     id: str
     video: str
+    sound: bool = Field(default=False, description="Whether it is a sound file. It then has no descriptions, and 0 seconds.")
     seconds: float
     long: bool = Field(description="Whether it is too long for one sentence.")
     uploaded: bool
@@ -75,6 +78,8 @@ class Card(BaseModel):
     id: str
     video: str
     caption: str | None = Field(description="Null if the video has not been described yet.")
+    sound: bool = Field(default=False, description="Whether it is a sound file, which has no picture or description.")
+    coming: bool = Field(default=False, description="Whether a job is to describe it.")
     start: Seconds = None
     end: Seconds = None
 
@@ -121,9 +126,18 @@ class Job(BaseModel):
     id: str
     video: str | None = Field(description="Null for work on the whole library.")
     title: str
+    makes: Need | None = Field(default=None, description="What the library gains by it, if anything.")
+    segments: Segments | None = Field(default=None, description="How it cuts the video to describe it.")
     state: Literal["waiting", "running", "done", "failed", "stopped"] = "waiting"
     progress: float | None = Field(default=None, description="From 0 to 1, if it is known.")
     detail: str | None = Field(default=None, description="Why it failed.")
+    stopping: bool = Field(default=False, description="Whether it was stopped, and has yet to finish the clip in hand.")
+
+
+class Addition(Job):
+    """The first job for an upload. Its `id` is the library's name for the file."""
+
+    known: bool = Field(description="Whether the library had these bytes already.")
 
 
 class Ballot(BaseModel):

@@ -96,7 +96,7 @@ def scripting(service: Service) -> APIRouter:
 
 
 def apply_edit(service: Service, key: str, edit: Edit) -> Edited:
-    video = service.library.video(key)
+    video = service.library.film(key)
     span = _span_within(edit, service.library.length(video.clip)) if isinstance(edit, Times) else None
     with service.editing(video, edit.version) as editor:
         first = editor.script.version

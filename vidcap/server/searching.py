@@ -1,100 +1,117 @@
-"""Search the served library, on a thread of its own, so that long work holds up no search."""
+"""Search the served library. A search answers from what is stored, and leaves what is missing to the background."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextvars import copy_context
+import threading
+import time
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from vidcap.configs.options import Segments
 from vidcap.data.examples import Example
-from vidcap.errors import VideoError
-from vidcap.media import stamp_of
+from vidcap.data.names import has_sound_extension
+from vidcap.files import folder_stamp
 from vidcap.pipeline.captioning import Said
 from vidcap.pipeline.captioning.descriptions import Descriptions
-from vidcap.pipeline.captioning.loading import Choice
-from vidcap.pipeline.decoding import watching
-from vidcap.pipeline.library import Indexer
-from vidcap.pipeline.searching import Searcher
-from vidcap.server.jobs import Jobs, Report
+from vidcap.pipeline.searching import Hit, Searcher
+from vidcap.server.jobs import Jobs
 from vidcap.server.library import Library
 from vidcap.server.schemas import Found
-from vidcap.text.cues import Cue
+from vidcap.server.upkeep import Upkeep
 from vidcap.text.tokens import one_line
-from vidcap.workspace.catalogue import Clip, Entry
+from vidcap.workspace.backlog import NEEDS
+from vidcap.workspace.catalogue import Entry
 
-Describe = Callable[[Clip, Segments], Future[Any]]
+_CROWD = 8  # videos at work, over which new things come too fast for each search to take them in
+_REST, _LEAST_REST = 10, 1.0  # before they are taken in: times as long as that last took, and seconds
+_MOST_REST = 10.0
 
 
 @dataclass(frozen=True)
-class _InTurn(Descriptions):
-    """For use off the model's thread: what is not stored is asked for there, or else left out."""
+class _Stored(Descriptions):
+    """It runs no model, and notes what it was asked for in vain."""
 
-    jobs: Jobs = field(kw_only=True)
-    cut: Describe = field(kw_only=True)
-    may_ask: Callable[[], bool] = field(kw_only=True)
+    missed: list[Example] = field(default_factory=list)
 
     def said(self, examples: list[Example]) -> tuple[dict[Example, Said], dict[Path, str]]:
-        stored = list(filter(self._cache.said, examples))
-        if stored == examples or not self.may_ask():
-            return super().said(stored)
-        return self.jobs.in_turn(copy_context().run, super().said, examples).result()
-
-    def cues(self, clip: Clip, how: Segments, reached: object = None) -> Iterator[Cue]:
-        self.cut(clip, how).result()
-        return iter(self.stored_cues(clip, how))
+        stored = {example: said for example in examples if (said := self._cache.said(example))}
+        self.missed.extend(example for example in examples if example not in stored)
+        return stored, {}
 
 
 class Search:
-    def __init__(self, choice: Choice, library: Library, jobs: Jobs, cut: Describe) -> None:
-        self._choice, self._library, self._jobs = choice, library, jobs
-        self._may_ask = True
-        self._descriptions = _InTurn(
-            choice.describer, choice.workdir, any_release=True, jobs=jobs, cut=cut, may_ask=lambda: self._may_ask
-        )
-        self._searcher = Searcher(self._descriptions, choice.device)
-        self._searched: object = None  # the `_state` at the last search
+    def __init__(self, descriptions: Descriptions, device: str, library: Library, jobs: Jobs, upkeep: Upkeep) -> None:
+        self.catch_ups = 0  # counts the times that answers may have changed with no search asking
+        self._descriptions, self._library, self._jobs, self._upkeep = descriptions, library, jobs, upkeep
+        self._stored = _Stored(descriptions.describer, descriptions.workdir, any_release=True)
+        self._searcher, self._lock = Searcher(self._stored, device, passive=True), threading.Lock()
+        self._state: tuple[object, object] | None = None  # as of the last refresh
         self._digests: dict[str, str] = {}  # by path
+        self._unfound: list[Entry] = []
+        self._rest, self._timer = _LEAST_REST, threading.Lock()  # which is held while one is set
+        upkeep.on_step = self._catch_up_soon
 
-    def index(self, clip: Clip) -> None:
-        """Start to make a video searchable by sight."""
+    def find(self, text: str, top: int, describe: bool) -> list[Found]:
+        """With `describe`, a model that has nothing else to do is asked for the hits' captions."""
+        hits, missed = self._query(text, top)
+        if describe and not self._descriptions.describer.costly:
+            quick = [video.clip.example for video in self._unfound if video.described and not video.segments]
+            if self._ask(quick):
+                hits, missed = self._query(text, top)
+        for wholes in (True, False) if describe else ():  # a clip's caption may change the order, unlike a moment's
+            if self._ask([example for example in missed if (example.start is None) == wholes]):
+                hits, missed = self._query(text, top)
+        unfound, self._unfound = self._unfound, []
+        self._upkeep.make_findable(unfound)
+        return hits
 
-        def work(report: Report) -> None:
-            seconds = max(self._library.length(clip), 0.001)
-            with watching(lambda _, time: report(time / seconds)):
-                indexer = Indexer(self._choice.workdir, self._choice.device)
-                for cause in indexer.index([clip], ["sight"]).failed.values():
-                    raise VideoError(cause)
+    def settle(self) -> None:
+        """Wait for any search that is under way, as it may be adding to the index."""
+        with self._lock:
+            self._state = self._state and (None, None)
 
-        self._jobs.ensure(clip, "Indexing for search", work, "aside")
+    def _ask(self, examples: list[Example]) -> bool:
+        if not examples or self._jobs.videos_at_work:
+            return False
+        self._jobs.in_turn(self._descriptions.said, examples).result()
+        self.settle()
+        return True
 
-    def start(self, text: str, top: int, describe: bool) -> Future[list[Found]]:
-        """One that must first catch up with the library is listed as a job."""
-        work = partial(self._search, text, top, describe)
-        if self._state() == self._searched:
-            return self._jobs.in_turn(work, lambda _: None, lane="search")
-        return self._jobs.start(None, "Preparing to search", work, "search").future
+    def _query(self, text: str, top: int) -> tuple[list[Found], list[Example]]:
+        """And the clips and moments among the hits that lack a caption."""
+        with self._lock:
+            if (state := self._now()) != self._state:
+                if self._state and state[0] == self._state[0] and self._jobs.videos_at_work > _CROWD:
+                    self._catch_up_soon()
+                else:
+                    self._refresh(state)
+            self._stored.missed.clear()
+            return list(map(self._found, self._searcher.query(text, top))), list(self._stored.missed)
 
-    def _state(self) -> object:
-        jobs = [(job.job, job.state) for job in self._jobs.all() if job.video]
-        return self._library.videos(), stamp_of(self._choice.workdir.corrections), jobs
+    def _found(self, hit: Hit) -> Found:
+        shown = replace(hit, id=one_line(hit.id), path=one_line(hit.path))
+        return Found(**vars(shown), video=self._digests[hit.path], sound=has_sound_extension(hit.path))
 
-    def _search(self, text: str, top: int, describe: bool, report: Report) -> list[Found]:
-        state, busy = self._state(), {job.video for job in self._jobs.active() if job.video}
-        if state != self._searched:
-            videos = [self._so_far(video) if key in busy else video for key, video in self._library.videos().items()]
-            self._may_ask = True
-            with watching(lambda share, _: report(share)):
-                self._searcher.refresh(videos)
-            self._searched, self._digests = state, {str(c.path): c.digest for v in videos for c in (v.clip, *v.copies)}
-        self._may_ask = describe and not busy
-        return [
-            Found(**vars(replace(hit, id=one_line(hit.id), path=one_line(hit.path))), video=self._digests[hit.path])
-            for hit in self._searcher.query(text, top)
-        ]
+    def _now(self) -> tuple[object, object]:
+        """What a user changes, which the next search must show, and what background work does."""
+        contents = self._library.contents()
+        edited = contents.edition, folder_stamp(self._descriptions.workdir.corrections)
+        return edited, (contents.revision, self._jobs.changes, list(map(self._upkeep.lacks.stamp, NEEDS)))
 
-    def _so_far(self, video: Entry) -> Entry:
-        """A job is at work on it, so a search makes do with what there is."""
-        return replace(video, described=video.described and self._descriptions.is_stored(video.clip, video.segments))
+    def _refresh(self, state: tuple[object, object]) -> None:
+        started, videos = time.monotonic(), list(self._library.videos().values())
+        self._searcher.refresh(videos)
+        self._digests = {str(clip.path): clip.digest for video in videos for clip in (video.clip, *video.copies)}
+        if self._state:  # the first loads the models too
+            self._rest = min(max(_LEAST_REST, _REST * (time.monotonic() - started)), _MOST_REST)
+        self._state, self._unfound = state, self._searcher.unfound
+
+    def _catch_up_soon(self) -> None:
+        if self._state and self._timer.acquire(blocking=False):
+            timer = threading.Timer(self._rest, self._catch_up)
+            timer.daemon = True
+            timer.start()
+
+    def _catch_up(self) -> None:
+        self._timer.release()
+        with self._lock:
+            if (state := self._now()) != self._state:
+                self._refresh(state)
+                self.catch_ups += 1

@@ -8,15 +8,18 @@ from functools import partial
 from typing import BinaryIO
 
 from vidcap.configs.options import Segments
+from vidcap.data.names import has_sound_extension
 from vidcap.files import bytes_digest
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import Choice
 from vidcap.pipeline.decoding import watching
 from vidcap.pipeline.erasing import erase
-from vidcap.server.jobs import Jobs, Report
+from vidcap.pipeline.library import STAGES
+from vidcap.server.jobs import Jobs, Report, Task, new_job
 from vidcap.server.library import Library, Unknown, Uploads
-from vidcap.server.schemas import Card, Description, Details, Job, Line, NewCorrection, Page, ShownLine, Times, Undoable
+from vidcap.server.schemas import Addition, Card, Description, Details, Line, NewCorrection, Page, ShownLine, Times, Undoable
 from vidcap.server.searching import Search
+from vidcap.server.upkeep import LONG, Upkeep, describing
 from vidcap.text.cues import Cue, shown_times
 from vidcap.text.formats import FORMATS, Caption, author
 from vidcap.text.tokens import one_line
@@ -26,9 +29,6 @@ from vidcap.workspace.outputs import remember
 from vidcap.workspace.scripts import WHOLE_ID, Script, ScriptCue, Step
 from vidcap.workspace.scripts.editor import Draft, Editor, Stale
 
-_CUTTING = "Describing each shot", "Describing every"  # how the titles of those jobs start
-_LONG = 60  # seconds; one sentence says little of a longer video, and takes long to make
-
 
 class Service:
     def __init__(self, choice: Choice) -> None:
@@ -36,18 +36,26 @@ class Service:
         self.describer.warm_up()
         self.library, self.uploads, self.jobs = Library(self.workdir), Uploads(self.workdir), Jobs()
         self._descriptions = Descriptions(self.describer, self.workdir, any_release=True)
-        self.search = Search(choice, self.library, self.jobs, partial(self.describe, keep=False))
         self._catalogue = Catalogue(self.workdir)
-        self._cues_so_far: dict[str, list[Cue]] = {}  # of the video that is being cut, by digest
+        self._cues_so_far: dict[str, list[Cue]] = {}  # of the videos that are being cut, by digest
+        self.upkeep = Upkeep(self._descriptions, choice.device, self.library, self.jobs, self._describe)
+        self.search = Search(self._descriptions, choice.device, self.library, self.jobs, self.upkeep)
 
     # What is known without the model
 
-    def page(self, offset: int, limit: int) -> Page:
-        videos = list(self.library.videos().values())
+    def page(self, offset: int, limit: int, away: bool = False) -> Page:
+        contents = self.library.contents()
+        videos = contents.away if away else list(contents.videos.values())
         shown = videos[offset : offset + limit]
         cards = [
-            Card(id=one_line(video.clip.id), video=video.clip.digest, caption=caption)
-            for video, caption in zip(shown, self._descriptions.headlines(shown), strict=True)
+            Card(
+                id=one_line(clip.id),
+                video=clip.digest,
+                caption=caption,
+                sound=has_sound_extension(clip.path.name),
+                coming=any(task.job.makes == "description" for task in self.jobs.of(clip.digest)),
+            )
+            for clip, caption in zip((video.clip for video in shown), self._descriptions.headlines(shown), strict=True)
         ]
         return Page(model=one_line(self.describer.name), total=len(videos), videos=cards)
 
@@ -55,13 +63,15 @@ class Service:
         video = self.library.video(key)
         clip, script = video.clip, feedback.script_of(key, self.workdir)
         cues, unfinished = Draft() if script.complete else self._draft(video)
-        seconds = cues[-1].end if cues and not unfinished else self.library.length(clip)
+        sound = has_sound_extension(clip.path.name)
+        seconds = 0 if sound else cues[-1].end if cues and not unfinished else self.library.length(clip)
         whole, lines = self.whole(clip, script), list(script.lines(cues, unfinished))
         return Details(
             id=one_line(clip.id),
             video=key,
+            sound=sound,
             seconds=seconds,
-            long=seconds > _LONG,
+            long=seconds > LONG,
             uploaded=self.uploads.holds(clip),
             cut=video.segments is not None,
             described=script.complete or bool(cues and not unfinished if video.segments else whole),
@@ -87,7 +97,7 @@ class Service:
         """The model's cues or, while it is at work, those so far."""
         key = video.clip.digest
         so_far = list(self._cues_so_far.get(key, []))
-        cutting = any(job.video == key and job.title.startswith(_CUTTING) for job in self.jobs.active())
+        cutting = any(task.job.segments for task in self.jobs.of(key))
         if cues := self._descriptions.stored_cues(video.clip, video.segments):
             return Draft(cues)
         return Draft(so_far, unfinished=cutting or bool(so_far))
@@ -96,31 +106,26 @@ class Service:
 
     def describe(self, clip: Clip, segments: Segments | None, keep: bool) -> Future[Description]:
         """What is stored already waits for no job."""
-        work = partial(self._describe, clip, segments, keep)
+        work = partial(self._describe, clip, segments, keep=keep)
         if not self._descriptions.is_stored(clip, segments):
-            return self.jobs.start(clip, _title(segments), work, "long" if segments else "short").future
+            job = new_job(clip, describing(segments), makes="description", segments=segments)
+            return self.jobs.start(Task(job, work, "long" if segments else "brief", awaited=True)).future
         done = Future[Description]()
         done.set_result(work(lambda _: None))
         return done
 
     def current(self, key: str, segments: Segments | None, keep: bool) -> Future[Description]:
         """A library video's descriptions. A complete script needs no model, however the video is to be cut."""
-        video, script = self.library.video(key), feedback.script_of(key, self.workdir)
+        video, script = self.library.film(key), feedback.script_of(key, self.workdir)
         if not script.complete:
             return self.describe(video.clip, segments or video.segments, keep)
         if keep:
-            self._catalogue.add_captioned([video.clip], segments)
+            self.library.add_captioned(video.clip, segments)
         done, cues = Future[Description](), [line.cue for line in script.lines(())]
         done.set_result(self._description(video.clip, self.library.length(video.clip), cues))
         return done
 
-    def start_describing(self, key: str, segments: Segments | None) -> Job:
-        video = self.library.video(key)
-        segments = segments or video.segments or ("shots" if self.library.length(video.clip) > _LONG else None)
-        work = partial(self._describe, video.clip, segments, True)
-        return self.jobs.ensure(video.clip, _title(segments), work, "long" if segments else "short")
-
-    def _describe(self, clip: Clip, segments: Segments | None, keep: bool, report: Report) -> Description:
+    def _describe(self, clip: Clip, segments: Segments | None, report: Report, keep: bool = True) -> Description:
         if segments:
             cues = self._descriptions.stored_cues(clip, segments) or self._cut(clip, segments, report)
             found, seconds = list(self._descriptions.timed(clip, cues)), cues[-1].end
@@ -129,7 +134,7 @@ class Service:
             with watching(lambda _, time: report(time / max(seconds, 0.001))):
                 found = self._descriptions.current(clip, None)
         if keep and clip.path.exists():  # an upload may have been removed meanwhile
-            self._catalogue.add_captioned([clip], segments)
+            self.library.add_captioned(clip, segments)
         return self._description(clip, seconds, found)
 
     def _description(self, clip: Clip, seconds: float, cues: list[Cue]) -> Description:
@@ -143,7 +148,7 @@ class Service:
             for cue in self._descriptions.cues(clip, segments, lambda time: report(time / seconds)):
                 cues.append(cue)
         finally:
-            del self._cues_so_far[clip.digest]
+            self._cues_so_far.pop(clip.digest, None)
         return cues
 
     def document(self, description: Description, kind: str, path: str) -> str:
@@ -158,18 +163,29 @@ class Service:
 
     # Changing the library
 
-    def add(self, file: BinaryIO, name: str) -> Job:
+    def add(self, file: BinaryIO, name: str) -> Addition:
         with self.uploads.receiving(file, name) as clip:
-            self.library.length(clip)  # refuses what is not a video
-            if not self._catalogue.library(clip.digest):
-                self._catalogue.add_captioned([clip], None)
-        job = self.start_describing(clip.digest, None)
-        self.search.index(self.library.video(clip.digest).clip)
-        return job
+            if not (known := bool(self._catalogue.library(clip.digest))):
+                # Each refuses a file that is not what its name says.
+                (self.uploads.check_sound if has_sound_extension(clip.path.name) else self.library.length)(clip)
+                self._catalogue.add_indexed([clip])
+        video = self.library.video(clip.digest)
+        jobs = self.upkeep.want(STAGES, [clip.digest], first=True)
+        if self.upkeep.lacks.lacking("description", {clip.digest: video}):
+            jobs.insert(0, self.upkeep.describe(video, None))
+        job = jobs[0] if jobs else self.jobs.record(new_job(video.clip, "Adding", state="done", progress=1))
+        return Addition(**dict(job), known=known)
 
     def remove(self, key: str) -> None:
+        def tidy() -> None:
+            self.search.settle()
+            erase([key], self.workdir)
+
         self.uploads.remove(self.library.video(key).clip)
-        self.jobs.withdraw(key, partial(erase, [key], self.workdir))
+        self.upkeep.stop(lambda job: job.video == key)
+        self.jobs.dismiss(lambda job: job.video == key)
+        self.jobs.after(key, tidy)
+        tidy()
 
     # Editing
 
@@ -182,7 +198,7 @@ class Service:
         self._catalogue.digests([clip.path])  # which takes its fingerprint, before the file can change
 
     def correct(self, new: NewCorrection) -> Line:
-        video = self.library.video(new.video)
+        video = self.library.film(new.video)
         span = new.span(self.library.length(video.clip) if new.end else 0)
         with self.editing(video) as editor:
             if not span or not new.replaces or new.replaces.start is None:
@@ -220,9 +236,3 @@ def shown_line(cue: ScriptCue, script: Script) -> ShownLine:
 
 def undoable(step: Step | None) -> Undoable | None:
     return Undoable(change=step.change.key, action=step.change.action) if step else None
-
-
-def _title(segments: Segments | None) -> str:
-    if segments is None:
-        return "Describing"
-    return _CUTTING[0] if segments == "shots" else f"{_CUTTING[1]} {segments:g} seconds"

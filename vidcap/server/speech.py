@@ -86,7 +86,7 @@ class Studio:
         self._recordings = lru_cache(maxsize=2)(self._load)
 
     def clip(self, video: str) -> Clip:
-        if not (clip := self.service.library.video(video).clip).path.is_file():
+        if not (clip := self.service.library.film(video).clip).path.is_file():
             raise UsageError("This clip is a folder of images, so it cannot be given sound.")
         return clip
 

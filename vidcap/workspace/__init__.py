@@ -31,6 +31,7 @@ class Workdir:
     root: Path
 
     catalogue = _Inside("catalogue.sqlite")
+    backlog = _Inside("backlog.sqlite")
     frames = _Inside("frames")
     features = _Inside("features")
     backbones = _Inside("backbones")

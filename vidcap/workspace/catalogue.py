@@ -72,9 +72,10 @@ class _Given(NamedTuple):
 class Catalogue(Sightings):
     """A call about some videos costs the same however many others there are."""
 
-    def revision(self) -> object:
-        """Changes with every write, by any command."""
-        return self._database.rows("SELECT value FROM revision")
+    def revision(self) -> int:
+        """It rises by one with each write, by any command, that may change the list of videos."""
+        rows = self._database.rows("SELECT value FROM revision") if self._database.path.exists() else []
+        return rows[0][0] if rows else 0
 
     def identify(self, videos: list[Video]) -> tuple[list[Clip], dict[Path, str]]:
         """Each readable video with its digest, and the cause for each of the others."""
@@ -110,7 +111,11 @@ class Catalogue(Sightings):
         self._write(*self._joining(clips, False, cut), (_CAPTIONED, [(digest, cut) for digest in digests - same]))
 
     def add_indexed(self, clips: list[Clip]) -> None:
-        self._write(*self._joining(clips, True, None), _sound(clip.digest for clip in clips))
+        self._write(*self._joining(clips, True, None), unlisted=[_sound(clip.digest for clip in clips)])
+
+    def add_to_be_indexed(self, clips: list[Clip]) -> None:
+        """One that then fails before anything has read it leaves the library again."""
+        self._write(*self._joining(clips, True, None))
 
     def _joining(self, clips: list[Clip], indexed: bool, cut: str | None) -> list[Change]:
         """Only what would change, as a write makes a server look through the whole library."""
@@ -166,11 +171,11 @@ class Catalogue(Sightings):
         self._write(
             ("DELETE FROM failures WHERE path = ?", [(self._stored(path),) for path in digests]),
             put("failures", ((self._stored(path), digests.get(path), failed[path]) for path in lasting)),
-            _sound(clip.digest for clip in clips if clip.path not in failed),
+            unlisted=[_sound(clip.digest for clip in clips if clip.path not in failed)],
         )
 
     def add_sound(self, clips: list[Clip]) -> None:
-        self._write(_sound(clip.digest for clip in clips))
+        self._write(unlisted=[_sound(clip.digest for clip in clips)])
 
     def failures(self) -> dict[Path, str]:
         """The cause for each file that is still as it was when it failed."""
@@ -217,7 +222,7 @@ class Catalogue(Sightings):
         return {entry.partition("/")[2]: stamp for entry, ((stamp,),) in found.items()}
 
     def add_verified(self, store: str, stamps: Mapping[str, str | None]) -> None:
-        self._write(put("verified", ((f"{store}/{digest}", stamp) for digest, stamp in stamps.items())))
+        self._write(unlisted=[put("verified", ((f"{store}/{digest}", stamp) for digest, stamp in stamps.items()))])
 
     def imports(self, store: str) -> dict[str, str]:
         """Each imported clip's digest, by id."""
@@ -231,7 +236,7 @@ class Catalogue(Sightings):
     def add_written(self, digests: Iterable[str], model: str) -> None:
         """`model` is whose words they hold, or else empty."""
         known = self.written_by(digests := set(digests))
-        self._write(put("written", ((digest, model) for digest in digests if known.get(digest) != model)))
+        self._write(unlisted=[put("written", ((digest, model) for digest in digests if known.get(digest) != model))])
 
     def written_by(self, digests: Iterable[str]) -> dict[str, str]:
         """The model, for each of these contents that vidcap wrote."""

@@ -1,7 +1,7 @@
 """The catalogue's record of which video was seen at which path, and what has become of each since."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from vidcap.workspace.places import Place, State, folder_mark, is_missing, is_sa
 from vidcap.workspace.uploads import is_upload
 
 _FORGET = "UPDATE places SET folder = NULL WHERE path = ? AND digest = ?"
+_REVISE = "UPDATE revision SET value = value + 1 WHERE total_changes() > 0"
 
 
 class Sighting(NamedTuple):
@@ -33,9 +34,10 @@ class Sightings:
         self._database = Database(workdir.catalogue, FORMAT, SCHEMA, lambda old: first_rows(old, workdir))
         self._workdir, self._stored, self._full = workdir, workdir.stored_path, workdir.full_path
 
-    def _write(self, *changes: Change) -> None:
-        if any(rows for _, rows in changes):
-            self._database.write(*changes, ("UPDATE revision SET value = random()", [()]))
+    def _write(self, *changes: Change, unlisted: Sequence[Change] = ()) -> None:
+        """The `unlisted` ones alter no list of videos, so they leave the revision as it is."""
+        if any(rows for _, rows in (*changes, *unlisted)):
+            self._database.write(*changes, (_REVISE, [()]), *unlisted)
 
     def digests(self, paths: Iterable[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
         """The digests, and the causes. A file is read only if it was touched since it was last read."""

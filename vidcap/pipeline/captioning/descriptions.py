@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from vidcap.configs.options import Segments
 from vidcap.configs.recipe import DEFAULT_FPS
 from vidcap.data.examples import Example
 from vidcap.errors import VideoError
-from vidcap.files import key_of, read_cached, write_record
+from vidcap.files import key_of, names_in, read_cached, write_record
 from vidcap.pipeline.captioning import Describer, Said
 from vidcap.pipeline.decoding import announce
 from vidcap.pipeline.footage import Footage
@@ -77,6 +77,12 @@ class _CaptionCache:
 
     def _path(self, *key: object) -> Path:
         return self.folder / f"{key_of(*key)}.json"
+
+
+@lru_cache(maxsize=1 << 18)
+def _file_names(digest: str, how: Segments | None) -> frozenset[str]:
+    """Of the whole video's caption, and of its cues."""
+    return frozenset(f"{key_of(digest, *key)}.json" for key in [(None, None), *([(how, FORMAT)] if how else [])])
 
 
 def caption_files(digests: Collection[str], workdir: Workdir) -> list[Path]:
@@ -188,6 +194,16 @@ class Descriptions:
 
     def is_stored(self, clip: Clip, how: Segments | None) -> bool:
         return bool(self.stored_cues(clip, how) if how else self._cache.said(clip.example))
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where its captions are read from."""
+        return [(cache := self._cache).folder, *cache.earlier]
+
+    def uncaptioned(self, videos: Iterable[Entry]) -> list[Entry]:
+        """Those that the model has said nothing of. It reads no caption, so it suits a whole library."""
+        names = {name for folder in self.folders for name in names_in(folder)}
+        return [video for video in videos if names.isdisjoint(_file_names(video.clip.digest, video.segments))]
 
     def outdated(self, clips: list[Clip], how: Segments | None) -> list[Clip]:
         """Those that only an earlier release has captioned."""

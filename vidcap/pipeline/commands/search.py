@@ -14,7 +14,9 @@ from vidcap.pipeline.plugins import Plugins, using
 from vidcap.pipeline.searching import Hit, Searcher
 from vidcap.text.tokens import one_line
 from vidcap.workspace import Workdir
+from vidcap.workspace.backlog import Backlog
 from vidcap.workspace.catalogue import Catalogue, Entry, absences
+from vidcap.workspace.locating import find_workdir
 from vidcap.workspace.places import State
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ def search(
 
     It looks among the videos given to `index`, `extract` or `caption`. `model` is whose captions count.
     """
-    folder = Workdir.at(workdir)
+    folder = find_workdir(workdir)
     if bool(one_line(query)) == (image is not None):
         raise UsageError("Give some words to search for, or else a picture with `--image FILE`.")
     wanted = query if image is None else _picture(Path(image))
@@ -62,7 +64,12 @@ def _present(workdir: Workdir) -> list[Entry]:
         raise VidcapError(f"{workdir.root} knows no videos. Run `vidcap index VIDEOS` first.")
     for sentence in absent:
         log.warning("Left out %s", sentence)
-    return videos
+    # Or the search would index them all before it answered.
+    coming = {step.digest for step in Backlog(workdir).steps() if step.need == "sight"}
+    ready = [video for video in videos if video.described or video.clip.digest not in coming]
+    if left := len(videos) - len(ready):
+        log.warning("Left out %s that `vidcap serve` has yet to index.", count(left, "video"))
+    return ready
 
 
 def _picture(path: Path) -> np.ndarray:

@@ -10,6 +10,7 @@ from vidcap.data.examples import Example
 from vidcap.data.store import FeatureStore
 from vidcap.errors import VidcapError, count, some
 from vidcap.workspace import CACHES, Workdir, size_text
+from vidcap.workspace.backlog import Backlog
 from vidcap.workspace.catalogue import Catalogue, Entry, absences
 from vidcap.workspace.feedback import corrections, ratings, versions
 from vidcap.workspace.inventory import take_inventory
@@ -41,10 +42,12 @@ def status(workdir: Workdir) -> str:
         step = step if inventory.stores else "vidcap search QUERY"
     if away and all(video.state is not State.PRESENT for video in videos):
         step = "connect the drive that has the videos or, if you moved them, vidcap extract VIDEOS"
+    coming = len({step.digest for step in Backlog(workdir).steps()})
     sections = {
         "Folder": [str(workdir.root)],
         "Videos": [f"{len(inventory.roots)} known, {len(inventory.ready)} ready to train on"]
         + ([f"{indexed} indexed for search"] if indexed else [])
+        + ([f"{coming} with work left, which `vidcap serve` goes on with"] if coming else [])
         + absences([video for video in videos if video.clip.digest not in digests or video.clip.digest in away]),
         "Stale": _naming(waiting, "changed or not yet extracted")
         + _naming(gone, "gone, with features kept (if you moved them, extract them where they are now)"),

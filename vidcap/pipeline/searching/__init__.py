@@ -42,10 +42,14 @@ class Hit:
 
 
 class Searcher:
-    """Given only a working folder, it has no model's captions to search or to show."""
+    """Given only a working folder, it has no model's captions to search or to show.
 
-    def __init__(self, source: Descriptions | Workdir, device: str = "auto") -> None:
+    If it is `passive`, it reads no video, and searches what is stored.
+    """
+
+    def __init__(self, source: Descriptions | Workdir, device: str = "auto", passive: bool = False) -> None:
         self._workdir = source if isinstance(source, Workdir) else source.workdir
+        self._passive = passive
         self.captions = None if isinstance(source, Workdir) else CaptionIndex(source)
         self.sight = Sight(self._workdir, device)
         self._words = WordIndex(self._workdir)
@@ -60,6 +64,12 @@ class Searcher:
         """How many videos are searched without their frames."""
         return sum(digest not in self._seen and _has_frames(video) for digest, video in self._videos.items())
 
+    @property
+    def unfound(self) -> list[Entry]:
+        """The videos that have neither frames nor captions to be found by."""
+        unseen = (video for digest, video in self._videos.items() if digest not in self._seen and _has_frames(video))
+        return [video for video in unseen if not (self.captions and self.captions.rows_of(video))]
+
     def refresh(self, videos: list[Entry], by_sight: bool = False) -> dict[Path, str]:
         """Search these videos from now on. Returns the cause for each that could not be indexed.
 
@@ -67,19 +77,20 @@ class Searcher:
         """
         if videos != self._library:
             self._library, self._videos = videos, {video.clip.digest: video for video in videos}
-            self._clips = [video.clip for video in videos] + [copy for video in videos for copy in video.copies]
-            self._names = KeywordIndex(enumerate(clip.id for clip in self._clips))
+            clips = [video.clip for video in videos] + [copy for video in videos for copy in video.copies]
+            if clips != self._clips:
+                self._clips, self._names = clips, KeywordIndex(enumerate(clip.id for clip in clips))
         self._words.catch_up(self._videos)
         unfound = (video for video in videos if by_sight or video.clip.digest not in self._words)
         wanted = [
             video.clip for video in unfound if _has_frames(video) and (by_sight or video.indexed or not self.captions)
         ]
         drop_misread([video.clip for video in videos], self._workdir)
-        failed = self.sight.add(wanted)[1] if wanted else {}
+        failed = self.sight.add(wanted)[1] if wanted and not self._passive else {}
         self._find_frames()
         if self.captions:
             described = [video for video in self._videos.values() if video.described and video.clip.path not in failed]
-            left, uncaptioned = self.captions.catch_up(described, self._seen)
+            left, uncaptioned = self.captions.catch_up(described, self._videos if self._passive else self._seen)
             failed |= uncaptioned
             if left:
                 failed |= self.sight.add([video.clip for video in left])[1]
@@ -183,6 +194,8 @@ class Searcher:
         if not self.captions or not (short := [v for v in videos if v.described and self._is_short(v)]):
             return False
         self.captions.add([video for video in short if not self.captions.rows_of(video)])
+        if not any(map(self.captions.rows_of, short)):
+            return False
         self._texts = Texts(list(self._videos.values()), self.captions, self._workdir)
         return True
 

@@ -54,9 +54,13 @@ class Sight:
     @property
     def in_use(self) -> bool:
         """Whether `index` or `extract` has run this model here."""
+        return bool(self.stores) or Catalogue(self._workdir).recipe_for(self._request) is not None
+
+    @property
+    def stores(self) -> list[FeatureStore]:
+        """Those that have this model's features, by its name, so that nothing is loaded."""
         stores = FeatureStore.under(self._workdir.features)
-        named = any(store.recipe.backbone == self._name and _is_dense(store.recipe) for store in stores)
-        return named or Catalogue(self._workdir).recipe_for(self._request) is not None
+        return [store for store in stores if store.recipe.backbone == self._name and _is_dense(store.recipe)]
 
     @cached_property
     def index(self) -> FrameIndex:
