@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -62,17 +64,19 @@ class Search:
         self._upkeep.make_findable(unfound)
         return hits
 
-    def settle(self) -> None:
-        """Wait for any search that is under way, as it may be adding to the index."""
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For changes to what is stored. No search adds to the index meanwhile, and the next looks at it anew."""
         with self._lock:
             self._state = self._state and (None, None)
+            yield
 
     def _ask(self, examples: list[Example]) -> bool:
         if not examples or self._jobs.videos_at_work:
             return False
         self._jobs.in_turn(self._descriptions.said, examples).result()
-        self.settle()
-        return True
+        with self.paused():
+            return True
 
     def _query(self, text: str, top: int) -> tuple[list[Found], list[Example]]:
         """And the clips and moments among the hits that lack a caption."""

@@ -178,14 +178,14 @@ class Service:
 
     def remove(self, key: str) -> None:
         def tidy() -> None:
-            self.search.settle()
-            erase([key], self.workdir)
+            with self.search.paused():
+                erase([key], self.workdir)
 
-        self.uploads.remove(self.library.video(key).clip)
+        with self.search.paused():
+            self.uploads.remove(self.library.video(key).clip)
         self.upkeep.stop(lambda job: job.video == key)
         self.jobs.dismiss(lambda job: job.video == key)
         self.jobs.after(key, tidy)
-        tidy()
 
     # Editing
 

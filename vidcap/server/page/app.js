@@ -4,6 +4,7 @@ import { makeRoom } from "./jobs.js";
 import { forgetPlace, showLibrary } from "./library.js";
 import { attempt, byId, worded } from "./parts.js";
 import { showBallot } from "./rate.js";
+import { attend } from "./state.js";
 import "./uploads.js";
 import { showVideo } from "./watch.js";
 
@@ -26,6 +27,7 @@ function route() {
   document.title = "vidcap";
   reveal(view, !first);
   makeRoom();
+  attend({});
   scrollTo(0, 0);
   attempt("Loading…", () => VIEWS[view](new URLSearchParams(query), leaving.signal), showFailure);
 }

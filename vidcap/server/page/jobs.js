@@ -1,135 +1,130 @@
-// The list of work in progress, at the foot of every view. Work never takes the focus or changes the view.
+// The list of work at the foot of every view: a row for each file, and failures first. It never takes the focus.
 
-import { action, ask, button, byId, make, tell, watchAddress, worded } from "./parts.js";
+import { action, arrange, button, byId, count, make, setText, watchAddress, worded } from "./parts.js";
+import { onChange, refresh, request, state } from "./state.js";
 
-const POLL_SECONDS = 0.5;
-const followed = new Map(); // by the server's name for the job
-const changes = new EventTarget();
-let polling = false;
+const FEW = 3; // rows; a longer list folds itself away
+const rows = new Map(); // their elements, by file
+let [hadFailed, wasLong] = [false, false];
 
-const isActive = (job) => job.state === "waiting" || job.state === "running";
+/**
+ * The files that were dropped on this tab. Each has a `name` and its `text`, and may have a `share` that is sent, a
+ * function to `stop` the sending, and a mark that it `failed`. Once the library has it, it has its `video`.
+ */
+export const dropped = new Set();
 
-/** Calls `listener` with each job that starts, advances or ends, until `signal` aborts. */
-export const onJob = (listener, signal) =>
-  changes.addEventListener("job", (event) => listener(event.detail), { signal });
-
-export const isBeingDescribed = (video) =>
-  [...followed.values()].some(({ job }) => job.video === video && job.title.startsWith("Describing"));
-
-/** A row of the list, for work that `stop` can end. */
-export class Row {
-  constructor(name, stop) {
-    this.name = make("strong", {}, name);
-    this.state = make("span", { className: "quiet" });
-    this.bar = make("progress", { ariaLabel: name });
-    this.stop = button("Stop", (event) => this.onStop(event), { ariaLabel: `Stop the work on ${name}` });
-    this.onStop = stop;
-    this.element = make("li", {}, make("span", { className: "text" }, this.name, " ", this.state), this.bar, this.stop);
-    byId("jobs").append(this.element);
-    summarise();
-  }
-
-  advance(text, share) {
-    this.state.textContent = share == null ? text : `${text}, ${Math.floor(100 * share)}%`;
-    if (share == null) this.bar.removeAttribute("value");
-    else this.bar.value = share;
-    summarise();
-  }
-
-  /** Leave the row, with `text` and perhaps a link to the video, until it is closed. */
-  end(text, { video, failed } = {}) {
-    const name = this.name.textContent;
-    this.state.replaceChildren(...worded(text));
-    this.state.className = failed ? "failed" : "quiet";
-    this.state.role = failed ? "alert" : null;
-    this.bar.remove();
-    if (video) this.stop.before(make("a", { href: watchAddress(video), ariaLabel: `Open ${name}` }, "Open"));
-    Object.assign(this.stop, { textContent: "×", className: "close", ariaLabel: `Close the note about ${name}` });
-    this.onStop = () => this.remove();
-    if (failed) byId("work").open = true;
-    summarise();
-  }
-
-  remove() {
-    this.element.remove();
-    summarise();
-  }
+function entries() {
+  const byVideo = new Map([...dropped].map((file) => [file.video, file]));
+  const work = (state.overview?.work ?? []).map((each) => ofWork(each, byVideo.get(each.video)));
+  const shown = new Set(work.map(({ key }) => key));
+  const files = [...dropped].filter((file) => !file.video || (byVideo.get(file.video) === file && !shown.has(file.video)));
+  const rank = ({ failure, stop, isStopping }) => (failure ? 0 : stop || isStopping ? 1 : 2);
+  return [...files.map(ofFile), ...work].sort((one, other) => rank(one) - rank(other));
 }
 
-function summarise() {
-  const [all, bars] = [byId("jobs").children.length, [...byId("jobs").querySelectorAll("progress")]];
-  const failed = byId("jobs").querySelectorAll(".failed").length;
-  const numbers = { "in progress": bars.length, finished: all - bars.length - failed, failed };
-  const parts = Object.entries(numbers).flatMap(([name, number]) => (number ? `${number} ${name}` : []));
-  const overall = byId("work").querySelector("summary progress");
-  byId("work").querySelector("summary span").textContent = parts.join(", ");
-  overall.hidden = !bars.some((bar) => bar.value);
-  overall.value = bars.reduce((sum, bar) => sum + bar.value / bars.length, 0);
-  byId("work").hidden = !all;
-  byId("work").open ||= !all;
-  byId("clear").hidden = all - bars.length < 2;
+function ofFile(file) {
+  const { name, text, share, stop, failed, video } = file;
+  const words = failed ? { failure: text } : { text: withShare(text, share) };
+  return { key: video ?? file, name, video, share, stop, ...words, close: () => forget([file]) };
 }
+
+function ofWork({ id, video, listed, jobs, failures }, file) {
+  const [job, ...rest] = jobs.filter(({ state }) => state !== "stopped");
+  const isStopping = !job && jobs.length > 0;
+  const doing = job && (job.state === "waiting" ? `${job.title}: waiting its turn` : withShare(job.title, job.progress));
+  const text = isStopping ? "Stopping, once the clip in hand is done" : doing;
+  const causes = new Map(failures.toReversed().map(({ title, detail }) => [detail, `${title} failed: ${detail}`]));
+  const stop = () => request("DELETE", video ? `jobs?video=${video}` : `jobs/${job.job}`);
+  return {
+    key: video ?? id,
+    name: file?.name ?? id,
+    video: listed ? video : null,
+    text: [file?.known && file.text, text, rest.length && `${rest.length} more to do`].filter(Boolean).join(" · "),
+    failure: [...causes.values()].join(" "),
+    share: job?.state === "running" ? job.progress : 0,
+    isStopping,
+    stop: job && stop,
+    close: () => request("DELETE", `failures?job=${failures[0].job}`).then(() => forget([file])),
+  };
+}
+
+const withShare = (text, share) => (share ? `${text}, ${Math.floor(100 * share)}%` : text);
+
+function forget(files) {
+  files.forEach((file) => dropped.delete(file));
+  showWork();
+}
+
+/** An element is kept for as long as its file is listed, so that its button keeps the focus. */
+function row({ key, name, video, text = "", failure = "", share, isStopping, stop, close }) {
+  if (!rows.has(key)) {
+    const words = [make("strong"), " ", make("span", { className: "failed" }), " ", make("span", { className: "quiet" })];
+    const link = make("a", {}, "Open");
+    rows.set(key, make("li", {}, make("span", { className: "text" }, ...words), make("progress"), link, button("")));
+  }
+  const element = rows.get(key);
+  const [{ children: words }, bar, link, control] = element.children;
+  setText(words[0], name);
+  if (words[1].textContent !== failure.replaceAll("`", "")) words[1].replaceChildren(...worded(failure));
+  words[1].role = failure ? "alert" : null;
+  setText(words[2], text);
+  Object.assign(bar, { hidden: !stop && !isStopping, ariaLabel: name });
+  if (share == null || isStopping) bar.removeAttribute("value");
+  else bar.value = share;
+  Object.assign(link, { hidden: !video, href: watchAddress(video), ariaLabel: `Open ${name}` });
+  setText(control, stop ? "Stop" : "×");
+  Object.assign(control, {
+    hidden: Boolean(isStopping),
+    className: stop ? "plain" : "close",
+    ariaLabel: stop ? `Stop the work on ${name}` : `Close the note about ${name}`,
+    onclick: action("", async () => void (await (stop ?? close)())),
+  });
+  return element;
+}
+
+export function showWork() {
+  const { at_work = 0, failed = 0, work = [] } = state.overview ?? {};
+  const [listed, files] = [entries(), [...dropped]];
+  const numbers = {
+    failed: failed + files.filter((file) => file.failed).length,
+    "in progress": at_work + files.filter((file) => file.stop).length,
+    finished: listed.filter(({ failure, stop, isStopping }) => !failure && !stop && !isStopping).length,
+  };
+  const focused = byId("jobs").contains(document.activeElement) && document.activeElement;
+  arrange(byId("jobs"), listed.map(row));
+  if (focused) focused.focus({ preventScroll: true });
+  for (const [key, element] of rows) if (!element.isConnected) rows.delete(key);
+
+  const parts = Object.entries(numbers).flatMap(([name, number]) => (number ? `${number.toLocaleString("en")} ${name}` : []));
+  const summary = byId("work").querySelector("summary");
+  setText(summary, state.problem && at_work ? "The server does not answer" : parts.join(", "));
+  summary.className = numbers.failed ? "alarming" : "";
+  const more = at_work - work.filter(({ jobs }) => jobs.length).length;
+  setText(byId("more-work"), more > 0 ? `${count(more, "more file")} in line.` : "");
+  byId("stop-all").hidden = numbers["in progress"] < 2;
+  byId("clear").hidden = numbers.failed + numbers.finished < 2;
+  byId("work").hidden = !listed.length;
+
+  const [hasFailed, isLong] = [numbers.failed > 0, listed.length > FEW];
+  if (isLong && !wasLong && !hasFailed && !dropped.size) fold(true);
+  if ((hasFailed && !hadFailed) || !listed.length) fold(false);
+  [hadFailed, wasLong] = [hasFailed, isLong];
+}
+
+export const fold = (folded) => (byId("work").querySelector("details").open = !folded);
 
 /** Fold a list that would cover the page, down to its summary. */
 export function makeRoom() {
-  if (byId("jobs").children.length > 1) byId("work").open = false;
+  if (byId("jobs").children.length > 1) fold(true);
 }
 
-/** Show a job of the server's, and resolve with it once it has ended. A `row` that is given stays afterwards. */
-export function follow(job, row) {
-  if (followed.has(job.job)) {
-    row?.remove();
-    return followed.get(job.job).promise;
-  }
-  const entry = { row: row ?? new Row(job.id), stays: Boolean(row), ...Promise.withResolvers() };
-  entry.row.onStop = action("", () => ask(`jobs/${job.job}`, { method: "DELETE" }));
-  followed.set(job.job, entry);
-  update(entry, job);
-  poll();
-  return entry.promise;
-}
-
-function update(entry, job) {
-  const changed = JSON.stringify(job) !== JSON.stringify(entry.job);
-  entry.job = job;
-  if (isActive(job)) {
-    entry.row.advance(job.state === "waiting" ? `${job.title}: waiting its turn` : job.title, job.progress);
-  } else {
-    followed.delete(job.job);
-    if (job.state === "failed") entry.row.end(job.detail, { failed: true });
-    else if (job.state === "done" && entry.stays) {
-      entry.row.end("Added", job);
-      tell(`Added ${job.id}.`);
-    } else entry.row.remove();
-    entry.resolve(job);
-  }
-  if (changed) changes.dispatchEvent(new CustomEvent("job", { detail: job }));
-}
-
-async function poll() {
-  if (polling) return;
-  polling = true;
-  do {
-    const asked = [...followed.values()];
-    const jobs = await ask("jobs").catch((error) => asked.forEach(({ row }) => row.advance(error.message)));
-    for (const entry of jobs ? asked : []) {
-      const lost = { ...entry.job, state: "failed", detail: "The server was restarted, so this must be begun again." };
-      update(entry, jobs.find(({ job }) => job === entry.job.job) ?? lost);
-    }
-    await new Promise((resume) => setTimeout(resume, 1000 * POLL_SECONDS));
-  } while (followed.size);
-  polling = false;
-}
-
-byId("clear").onclick = () => {
-  for (const row of [...byId("jobs").children]) if (!row.querySelector("progress")) row.remove();
-  summarise();
-};
-
-/** List the jobs that this page did not start. */
-export const catchUp = () =>
-  ask("jobs")
-    .then((jobs) => jobs.filter(isActive).forEach((job) => follow(job)))
-    .catch(() => {});
-
-export const caughtUp = catchUp();
+byId("stop-all").onclick = action("", async () => {
+  for (const file of dropped) file.stop?.();
+  await request("DELETE", "jobs");
+});
+byId("clear").onclick = action("", async () => {
+  await request("DELETE", "failures");
+  forget([...dropped].filter((file) => !file.stop));
+});
+onChange(showWork);
+refresh();

@@ -1,13 +1,14 @@
-// Browse and search the videos, and come back to the same place among them.
+// Browse and search the videos, keep up as they change, and come back to the same place among them.
 
-import { catchUp, onJob } from "./jobs.js";
-import { action, arrange, ask, byId, clock, count, make, stillAddress, watchAddress, worded } from "./parts.js";
+import { absent, draw, focusOn, hit } from "./cards.js";
+import { action, ask, byId, count, setText, worded } from "./parts.js";
+import { attend, onChange, refresh, request, state } from "./state.js";
 
 const PAGE = 24;
 const MOST_AT_ONCE = 1000;
-const PATIENCE = 1; // seconds
+const MOST_SHOWN = 200; // as the server takes
+const WAYS = { sight: "by sight", speech: "by speech", text: "by text on screen", description: "by description" };
 const places = new Map(); // by query: how many cards there were, the scroll position, and the link that was followed
-let drawn = new Map(); // the cards' elements, by what they show
 let drawnFor = null;
 
 export function forgetPlace(query) {
@@ -20,88 +21,137 @@ export async function showLibrary(parameters, signal) {
   const place = places.get(query) ?? { cards: PAGE, scroll: 0 };
   const ready = query === drawnFor;
   byId("library-view").querySelector("h1").textContent = query ? `Results for “${query}”` : "Library";
+  byId("library-view").onclick = ({ target }) => (place.link = target.closest("a")?.getAttribute("href"));
   byId("drop").hidden = Boolean(query);
-  byId("cards").onclick = ({ target }) => (place.link = target.closest("a")?.hash);
-  if (!ready) {
-    draw([], null);
-    byId("summary").textContent = "";
-    byId("more").hidden = true;
-  }
+  byId("summary").ariaLive = query ? "polite" : "off"; // a count that climbs would never stop being read out
+  if (!ready) clear();
   function resume() {
     focusOn(place.link);
     scrollTo(0, place.scroll);
     signal.addEventListener("abort", () => places.set(query, Object.assign(place, { scroll: scrollY })));
   }
   if (ready) resume();
-  await Promise.all([query ? search(query, signal) : browse(place, signal), noteAbsent(signal)]);
-  if (!ready) resume();
-}
 
-/** Say which videos are missing from the list and from searches. */
-async function noteAbsent(signal) {
-  const sentences = await ask("absent", { signal });
-  byId("absent").replaceChildren(...worded(sentences.map((sentence) => `Left out ${sentence}`).join(" ")));
-  byId("absent").hidden = !sentences.length;
-}
-
-async function search(query, signal) {
-  const slow = setTimeout(catchUp, 1000 * PATIENCE); // it may be indexing first
-  const asked = new URLSearchParams({ q: query, top: PAGE, describe: false });
-  const hits = await ask(`search?${asked}`, { signal }).finally(() => clearTimeout(slow));
-  const good = hits.filter((hit) => hit.good).length;
-  const weak = hits.length ? "No good match. These come nearest." : "There is nothing to search yet.";
-  draw(hits, query);
-  byId("summary").textContent = good ? `${count(good, "good result")}.` : weak;
-}
-
-async function browse(place, signal) {
-  let latest = 0;
-  async function load() {
-    const [turn, videos] = [++latest, []];
-    let page;
-    do {
-      const limit = Math.min(place.cards - videos.length, MOST_AT_ONCE);
-      page = await ask(`videos?offset=${videos.length}&limit=${limit}`, { signal });
-      videos.push(...page.videos);
-    } while (page.videos.length && videos.length < Math.min(place.cards, page.total));
-    if (turn !== latest) return;
-    draw(videos, "");
-    byId("summary").textContent = `${count(page.total, "video")}, described by ${page.model}`;
-    byId("more").hidden = videos.length >= page.total;
-  }
+  const noteShown = attendToCards(signal);
+  const load = oneAtATime(async () => {
+    await (query ? search(query, signal) : browse(place, signal));
+    drawnFor = query;
+    noteShown();
+  });
   byId("more").onclick = action("Loading…", async () => {
     const before = byId("cards").children.length;
     place.cards = before + PAGE;
     await load();
     byId("cards").children[before]?.firstChild.focus();
   });
-  onJob((job) => (job.state === "running" && job.progress) || load().catch(() => {}), signal);
+  await refresh();
+  signal.throwIfAborted();
+  let revision = state.overview?.revision;
+  onChange((overview) => {
+    summarise(overview, query);
+    if (revision !== (revision = overview.revision)) load().catch(() => (revision = null));
+  }, signal);
+  if (state.overview) summarise(state.overview, query);
   await load();
+  if (!ready) resume();
 }
 
-function draw(items, query) {
-  const focused = byId("cards").querySelector("a:focus")?.hash;
-  drawn = new Map(items.map((item) => [JSON.stringify(item), drawn.get(JSON.stringify(item)) ?? card(item)]));
-  drawnFor = query;
-  arrange(byId("cards"), [...drawn.values()]);
-  focusOn(focused);
+function clear() {
+  drawnFor = null;
+  for (const list of ["cards", "weak-hits", "away-cards"]) draw(list, []);
+  for (const id of ["more", "weak", "away", "describe-all", "notes"]) byId(id).hidden = true;
+  byId("summary").textContent = "";
 }
 
-function focusOn(hash) {
-  [...byId("cards").querySelectorAll("a")].find((link) => link.hash === hash)?.focus({ preventScroll: true });
+/** A call that comes while `work` runs makes it run once more, however many such calls there are. */
+function oneAtATime(work) {
+  let [last, next] = [Promise.resolve(), null];
+  function run() {
+    next = null;
+    return work();
+  }
+  return () => (next ??= last = last.then(run, run));
 }
 
-/** Of a video, or of a search's hit in one. */
-function card({ id, video, caption, start, end, time, good }) {
-  const frame = time ?? (start == null ? null : (start + end) / 2);
-  const where = make("span", { className: "quiet" }, start == null ? id : `${id}, at ${clock(start)}`);
-  if (good === false) where.append(" ", make("span", { className: "tag" }, "weak match"));
-  const link = make(
-    "a",
-    { href: watchAddress(video, start ?? 0) },
-    make("img", { alt: "", loading: "lazy", src: stillAddress(video, frame) }),
-    make("span", { className: "caption" }, caption ?? "Not described yet"),
-    where,
-  );
-  return make("li", {}, link);
+/** Returns a function to call when the cards have changed. */
+function attendToCards(signal) {
+  const visible = new Set();
+  let told = null;
+  const observer = new IntersectionObserver((changes) => {
+    for (const { target, isIntersecting } of changes) visible[isIntersecting ? "add" : "delete"](target);
+    const shown = [...byId("cards").children].filter((card) => visible.has(card)).map(({ video }) => video);
+    if (told !== (told = shown.join())) attend({ shown: shown.slice(0, MOST_SHOWN) });
+  });
+  signal.addEventListener("abort", () => observer.disconnect());
+  return () => [...byId("cards").children].forEach((card) => observer.observe(card));
 }
+
+function summarise(overview, query) {
+  const { videos, sounds, described, model, lacking, coming, unindexed, unread, folders, absences, away } = overview;
+  if (!query) {
+    const share = described ? `${described.toLocaleString("en")} described by ${model}` : "none described yet";
+    const parts = [
+      videos ? `${count(videos, "video")}, ${share}` : !sounds && !away && "No videos yet",
+      sounds && count(sounds, "sound file"),
+      away && `${away.toLocaleString("en")} out of reach`,
+    ];
+    setText(byId("summary"), parts.filter(Boolean).join(" · "));
+  }
+  byId("describe-all").hidden = Boolean(query) || !lacking.description;
+  byId("describe-all").title = `Have ${model} describe ${count(lacking.description, "video")}`;
+
+  const ways = Object.keys(WAYS).filter((need) => coming[need] && (query || need !== "description"));
+  const toCome = [unread && `${count(unread, "new file")} to read`, ...ways.map((need) => `${count(coming[need], "file")} ${WAYS[need]}`)];
+  const refreshing = query ? " The results refresh by themselves." : "";
+  note("coming", toCome.some(Boolean) && `Still to come in search: ${toCome.filter(Boolean).join(", ")}.${refreshing}`);
+  const missing = ["sight", "speech", "text"].filter((need) => lacking[need]).map((need) => WAYS[need]);
+  const either = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(missing);
+  note("unindexed", unindexed && `${count(unindexed, "file")} cannot yet be found ${either}.`);
+  note("absent", absences.map((sentence) => `Left out ${sentence}`).join(" "));
+  note("folders", !query && folders.length && `Watching ${folders.join(", ")}`);
+  byId("notes").hidden = !byId("notes").querySelector("p:not([hidden])");
+}
+
+function note(id, text) {
+  const words = byId(id).firstElementChild;
+  byId(id).hidden = !text;
+  if (text && words.textContent !== text.replaceAll("`", "")) words.replaceChildren(...worded(text));
+}
+
+async function search(query, signal) {
+  const hits = await ask(`search?${new URLSearchParams({ q: query, top: PAGE, describe: false })}`, { signal });
+  const [good, weak] = [true, false].map((wanted) => hits.filter((each) => each.good === wanted));
+  if (drawnFor !== query || !good.length !== !byId("cards").children.length) byId("weak").open = !good.length;
+  draw("cards", good, hit);
+  draw("weak-hits", weak, hit);
+  byId("weak").hidden = !weak.length;
+  setText(byId("weak").firstElementChild, `${weak.length} weak ${weak.length === 1 ? "match" : "matches"}`);
+  const none = hits.length ? "No good match. These come nearest." : "Nothing that is indexed so far matches.";
+  setText(byId("summary"), good.length ? `${count(good.length, "good result")}.` : none);
+}
+
+async function browse(place, signal) {
+  const videos = [];
+  let page;
+  do {
+    const limit = Math.min(place.cards - videos.length, MOST_AT_ONCE);
+    page = await ask(`videos?offset=${videos.length}&limit=${limit}`, { signal });
+    videos.push(...page.videos);
+  } while (page.videos.length && videos.length < Math.min(place.cards, page.total));
+  const away = state.overview?.away ? await ask(`videos?away=true&limit=${PAGE}`, { signal }) : { videos: [], total: 0 };
+  draw("cards", videos);
+  draw("away-cards", away.videos, absent);
+  byId("more").hidden = videos.length >= page.total;
+  byId("away").hidden = !away.total;
+  setText(byId("more-away"), away.total > PAGE ? `And ${(away.total - PAGE).toLocaleString("en")} more.` : "");
+}
+
+/** The button goes once the work has begun, so the focus moves to the heading. */
+const begin = (path, verb) =>
+  action("", async () => {
+    const number = await request("POST", path);
+    byId("library-view").querySelector("h1").focus({ preventScroll: true });
+    return `${verb} ${count(number, "file")} in the background.`;
+  });
+byId("describe-all").onclick = begin("library/describe", "Describing");
+byId("index-all").onclick = begin("library/index", "Indexing");

@@ -1,7 +1,7 @@
 // Speech for one video: the choice of voice, what becomes of each cue, hearing them, and the described film.
 
-import { follow } from "./jobs.js";
 import { action, ask, attempt, byId, complain, count, make, post, stored } from "./parts.js";
+import { follow } from "./state.js";
 import { Voice } from "./voice.js";
 
 /** It sends a "change" event when its `outcomes` are new, and a "settings" event when the voice or the pausing is. */

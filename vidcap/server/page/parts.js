@@ -14,6 +14,11 @@ export function make(tag, properties = {}, ...children) {
 export const button = (text, onclick, properties = {}) =>
   make("button", { type: "button", className: "plain", onclick, ...properties }, text);
 
+/** Only if it differs, or a screen reader would say it again, and a selection would be lost. */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
 /** As replaceChildren, but elements that stay are not touched, so they keep their focus. They must keep their order. */
 export function arrange(parent, elements) {
   const wanted = new Set(elements);
@@ -77,8 +82,10 @@ export async function ask(path, options = {}) {
   return answer;
 }
 
-export const post = (path, body) =>
-  ask(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+export const send = (method, path, body) =>
+  ask(path, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+export const post = (path, body) => send("POST", path, body);
 
 /** A message from the server, with its `commands` set as code. */
 export const worded = (text) => text.split("`").map((part, number) => (number % 2 ? make("code", {}, part) : part));

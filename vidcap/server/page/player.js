@@ -59,6 +59,18 @@ export function play(stage, { video, id, seconds }, start, onTime = () => {}, co
   };
 }
 
+/** As `play`, for a sound file. */
+export function playSound(stage, { video, id }, start, onTime) {
+  const element = make("audio", { src: `api/videos/${video}/file`, controls: true, ariaLabel: id, ...listening });
+  let now = start;
+  element.onloadedmetadata = () => (element.currentTime = now);
+  element.onerror = () => element.replaceWith(make("p", {}, "This browser cannot play the format."));
+  element.ontimeupdate = element.onseeking = () => element.isConnected && onTime((now = element.currentTime));
+  stage.className = "stage recording";
+  stage.replaceChildren(make("span", { className: "picture sound" }), element);
+  return { time: () => now, jump: (time) => onTime((element.currentTime = now = time)) };
+}
+
 function showFrames(stage, video, id, seconds, start, onTime) {
   const picture = make("img", { alt: `A frame of ${id}` });
   const slider = make("input", { type: "range", max: seconds, step: "any", ariaLabel: "Time" });

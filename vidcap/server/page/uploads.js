@@ -1,31 +1,42 @@
 // Add dropped or chosen files to the library, one after another.
 
-import { catchUp, follow, Row } from "./jobs.js";
-import { byId, NO_ANSWER, refusal } from "./parts.js";
+import { dropped, fold, showWork } from "./jobs.js";
+import { byId, NO_ANSWER, refusal, tell } from "./parts.js";
+import { refresh } from "./state.js";
 
 let queue = Promise.resolve();
-let unsent = 0;
 
 function add(file) {
   const request = new XMLHttpRequest(); // fetch does not say how much it has sent
-  const row = new Row(file.name, () => {
+  const note = { name: file.name, text: "Waiting to be sent" };
+  function update(changes) {
+    Object.assign(note, changes);
+    showWork();
+  }
+  function stop() {
     request.abort();
-    row.remove();
+    dropped.delete(note);
+    showWork();
+  }
+  async function upload() {
+    if (!dropped.has(note)) return;
+    const { id, video, known } = await send(request, file, (share) => update({ text: "Sending", share }));
+    const isRenamed = id !== file.name.replace(/\.[^.]*$/, "");
+    const text = known ? `Already in the library${isRenamed ? `, as “${id}”` : ""}` : "Added";
+    await refresh();
+    update({ name: known ? file.name : id, video, known, text, stop: null, share: null });
+    tell(known ? `${file.name} is in the library already.` : `Added ${id}.`);
+  }
+  dropped.add(note);
+  update({ stop });
+  fold(false);
+  queue = queue.then(upload).catch((error) => {
+    update({ text: error.message.replace(`${file.name}: `, ""), failed: true, stop: null });
+    if (dropped.has(note)) fold(false);
   });
-  row.advance("Waiting to be sent", null);
-  byId("work").open = true;
-  unsent += 1;
-  queue = queue
-    .then(async () => {
-      if (!row.element.isConnected) return;
-      follow(await send(request, file, row), row);
-      await catchUp(); // it is being indexed too
-    })
-    .catch((error) => row.end(error.message.replace(`${file.name}: `, ""), { failed: true }))
-    .finally(() => (unsent -= 1));
 }
 
-async function send(request, file, row) {
+async function send(request, file, onProgress) {
   await file
     .slice(0, 1)
     .arrayBuffer()
@@ -36,7 +47,7 @@ async function send(request, file, row) {
   body.append("file", file);
   request.open("POST", "api/videos");
   request.responseType = "json";
-  request.upload.onprogress = ({ loaded, total }) => row.advance("Sending", loaded / total);
+  request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
   await new Promise((resolve) => {
     request.onloadend = resolve;
     request.send(body);
@@ -59,4 +70,4 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
     if (kind === "drop") [...event.dataTransfer.files].forEach(add);
   });
 }
-addEventListener("beforeunload", (event) => unsent && event.preventDefault());
+addEventListener("beforeunload", (event) => [...dropped].some((file) => file.stop) && event.preventDefault());

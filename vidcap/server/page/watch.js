@@ -2,40 +2,68 @@
 
 import { offerCommands } from "./commands.js";
 import { CueList } from "./cues.js";
-import { caughtUp, follow, isBeingDescribed, onJob } from "./jobs.js";
+import { dropped, showWork } from "./jobs.js";
 import { offerVoices, Speech } from "./narration.js";
 import { action, ask, byId, complain, make, post, watchAddress } from "./parts.js";
-import { play } from "./player.js";
+import { play, playSound } from "./player.js";
 import { Script } from "./script.js";
+import { attend, follow, jobsOn, onChange, refresh } from "./state.js";
 import { Timeline } from "./timeline.js";
+import { Transcript } from "./transcript.js";
 
 const NOTE_TIME_EVERY = 0.4; // seconds; browsers limit how often an address may change
 const failed = (error) => error.name === "AbortError" || complain(error.message);
+const describing = (video) => jobsOn(video).filter(({ makes, state }) => makes === "description" && state !== "stopped");
 
 export async function showVideo(parameters, signal) {
   const address = `videos/${encodeURIComponent(parameters.get("video"))}`;
   const title = byId("watch-view").querySelector("h1");
   title.textContent = "Video";
   byId("watched").hidden = byId("remove").hidden = byId("downloads").hidden = true;
-  await caughtUp;
+  await attend({ open: parameters.get("video") }).then(refresh);
   const [details] = await Promise.all([ask(`${address}/details`, { signal }), offerVoices(signal)]);
-  const { id, video, long, cut, uploaded, described, seconds } = details;
+  const { id, video, uploaded } = details;
   document.title = `${(title.textContent = id)} – vidcap`;
   byId("watched").hidden = false;
   byId("remove").hidden = !uploaded;
+  byId("remove").onclick = action("", async () => {
+    if (!confirm(`Delete vidcap's copy of ${id}? The file that you uploaded it from is not touched.`)) return;
+    await ask(address, { method: "DELETE" });
+    [...dropped].forEach((file) => file.video === video && dropped.delete(file));
+    showWork();
+    location.replace("#library");
+  });
+  byId("watched").classList.toggle("sound-only", details.sound);
+  const start = Math.max(0, Number(parameters.get("t")) || 0);
+  if (details.sound) return showSound(details, start, signal);
+  return showFilm(details, Math.min(start, details.seconds), signal);
+}
 
+function showSound(details, start, signal) {
+  const noteTime = keepInAddress(details.video, start, signal);
+  const player = playSound(byId("watch-player"), details, start, (time) => {
+    transcript.follow(time);
+    noteTime(time);
+  });
+  const transcript = new Transcript({ player }, details.video, signal);
+  return transcript.load();
+}
+
+function showFilm(details, start, signal) {
+  const { id, video, long } = details;
   const script = new Script(details, signal);
-  const start = Math.max(0, Math.min(Number(parameters.get("t")) || 0, seconds));
+  const { address } = script;
   const watched = { script, replay, player: play(byId("watch-player"), details, start, onTime) };
   const speech = (watched.speech = new Speech(watched));
   const timeline = new Timeline(watched);
   const list = (watched.list = new CueList(watched, () => timeline.show()));
   const noteTime = keepInAddress(video, start, signal);
-  let last = start;
+  const transcript = new Transcript(watched, video, signal);
+  let [last, work, revision, isCompared] = [start, null, null, long]; // a model takes long over a long video
 
   function show() {
     const { cues, cut, described, owned } = script.details;
-    const busy = isBeingDescribed(video);
+    const busy = describing(video).length > 0;
     list.placeholder = cues.length ? "Its card shows the first cue." : busy ? "Describing…" : "Not described yet.";
     byId("describe").hidden = busy || described || (long && !cut);
     byId("by-shots").hidden = busy || cut;
@@ -45,6 +73,16 @@ export async function showVideo(parameters, signal) {
     if (!list.selected) list.select(script.at(watched.player.time()));
     timeline.show();
     announce(watched.player.time());
+    if (!isCompared && described && !busy) {
+      isCompared = true;
+      compare(address, signal).catch(failed);
+    }
+  }
+  /** A job may begin and end between two overviews, so any change may be its description. */
+  function keepUp(overview) {
+    const hasWorked = work !== (work = JSON.stringify(describing(video)));
+    const hasChanged = revision !== (revision = overview.revision);
+    if (hasWorked || (hasChanged && !script.details.described)) script.refresh().catch(() => {});
   }
   function announce(time) {
     const { timed, whole } = script.details;
@@ -58,6 +96,7 @@ export async function showVideo(parameters, signal) {
     last = time;
     announce(time);
     timeline.follow(time);
+    transcript.follow(time);
     noteTime(time);
   }
   function replay(copy) {
@@ -65,7 +104,11 @@ export async function showVideo(parameters, signal) {
     watched.player = play(byId("watch-player"), details, watched.player.time(), onTime, copy);
     watched.player.element.autoplay = autoplay;
   }
-  const describe = async (query = "") => void follow(await post(`${address}/describe${query}`));
+  async function describe(query = "") {
+    follow(await post(`${address}/describe${query}`))
+      .then(() => script.refresh())
+      .catch(() => {}); // the list of work says what went wrong
+  }
   const checkFits = () => list.editors.forEach((editor) => editor.checkFit());
 
   /** A script that has been edited takes the model's cues only when it is asked to. */
@@ -83,7 +126,8 @@ export async function showVideo(parameters, signal) {
   timeline.follow(start);
   timeline.load("shots");
   timeline.load("dialogue").then(checkFits);
-  onJob((job) => job.video === video && job.title.startsWith("Describing") && script.refresh().catch(failed), signal);
+  transcript.load().catch(failed);
+  onChange(keepUp, signal);
   addEventListener("focus", () => script.refresh().catch(() => {}), { signal }); // another tab may have changed it
 
   for (const link of byId("downloads").querySelectorAll("a")) {
@@ -100,17 +144,9 @@ export async function showVideo(parameters, signal) {
   byId("describe").onclick = action("", () => describe());
   byId("by-shots").onclick = action("", () => draft("?segments=shots"));
   byId("redraft").onclick = action("", () => draft(""));
-  byId("remove").onclick = action("", async () => {
-    if (!confirm(`Delete vidcap's copy of ${id}? The file that you uploaded it from is not touched.`)) return;
-    await ask(address, { method: "DELETE" });
-    location.replace("#library");
-  });
   byId("compare").onclick = action("Asking each model…", () => compare(address, signal));
   byId("compare").hidden = !long;
   byId("comparison").hidden = true;
-  // A model takes long over a long video, so that waits to be asked for.
-  if (!described && (cut || !long) && !isBeingDescribed(video)) await describe().catch(failed);
-  if (!long) compare(address, signal).catch(failed);
   if (list.editors.size) return "What you had not saved is still here.";
 }
 
