@@ -139,7 +139,7 @@ def drawn(clip, lines, kind, rng, target):
     layer.save(picture := target.with_suffix(".png"))
     start = round(rng.uniform(0, sampled.seconds - 2), 2)
     if not target.exists():
-        overlay = f"overlay=enable='between(t,{start},{start + 2})'"
+        overlay = f"overlay=enable='between(t,{start},{start + 2})',crop=floor(iw/2)*2:floor(ih/2)*2"
         ffmpeg("-i", clip, "-i", picture, "-filter_complex", overlay, "-preset", "veryfast", "-c:a", "copy", target)
     picture.unlink()
     return start
@@ -164,7 +164,22 @@ def library(options):
     for clip, sound in zip(clips, sorted(options.data.glob("speech/*-0000.opus"))[: 100 - len(videos)], strict=False):
         videos.append(target := folder / f"{sound.stem}.mp4")
         if not target.exists():
-            ffmpeg("-stream_loop", -1, "-i", clip, "-i", sound, "-map", "0:v", "-map", "1:a", "-shortest", target)
+            ffmpeg(
+                "-stream_loop",
+                -1,
+                "-i",
+                clip,
+                "-i",
+                sound,
+                "-map",
+                "0:v",
+                "-map",
+                "1:a",
+                "-shortest",
+                "-s",
+                "640x360",
+                target,
+            )
     return videos, titles, [*names[15:], *(slate.lower() for slate in slates[15:])]
 
 
