@@ -10,4 +10,4 @@ MULTILINGUAL_ENCODER = (
 WHISPER = "openai/whisper-small"  # writes down what is said
 DEFAULT_VOICE = "en_US-ljspeech-medium"  # Piper's, for spoken description
 DEFAULT_BACKBONE = "resnet50.a1_in1k"  # makes the features that models are trained on
-CUT_BACKBONE = "resnet18.a1_in1k"  # finds the cuts between shots
+DEMO_BACKBONE = "resnet18.a1_in1k"  # a small one, for `demo`

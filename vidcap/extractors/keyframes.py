@@ -44,11 +44,11 @@ def without_bars(frames: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(frames)
     brightest = functools.reduce(np.maximum, frames).max(2)
     lit = brightest > min(_BAR, brightest.max() // 4)
-    rows, columns = _between_bars(lit.mean(1)), _between_bars(lit.mean(0))
+    rows, columns = between_bars(lit.mean(1)), between_bars(lit.mean(0))
     return [np.ascontiguousarray(frame[rows, columns]) for frame in frames]
 
 
-def _between_bars(shares: np.ndarray) -> slice:
+def between_bars(shares: np.ndarray) -> slice:
     """From the share of each line that is lit. A bar may hold writing, but it ends sharply, as the dark does not."""
     if len(lit := np.flatnonzero(shares > 0.5)) < len(shares) / 4:
         return slice(None)

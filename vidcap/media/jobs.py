@@ -1,7 +1,7 @@
 """What a decoding worker is asked to do, and what it answers."""
 
 import pickle
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from vidcap.configs.recipe import Preprocessing, Sampling
+from vidcap.media.sampling import Beat
 
 if TYPE_CHECKING:
     from vidcap.media.pyav.contents import Part
@@ -63,6 +64,16 @@ class Recognition:
     video: Path
     digest: str
     openings: Collection[str] | None  # if given, a video that has none of them gets only its own opening
+
+
+@dataclass(frozen=True)
+class Task(FileJob):
+    """Any other work on a video, which stores its own results. Each time that it yields comes as an empty Chunk.
+
+    It is stopped there if the video has changed, so it yields once more before it stores what must be of these bytes.
+    """
+
+    work: Callable[[Path, Beat], Iterator[float]]  # is pickled
 
 
 @dataclass(frozen=True)

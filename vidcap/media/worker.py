@@ -50,6 +50,8 @@ class _Worker:
             return audit(job, self._beat)
         if isinstance(job, Job):
             return self._sample(job)
+        if isinstance(job, jobs.Task):
+            return self._do(job)
         if isinstance(job, jobs.Listening):
             reader = SoundReader(job.video, job.index, job.rate, self._beat)
             for block in _while_unchanged(reader.blocks(), job.video, _checked_stamp(job)):
@@ -71,6 +73,14 @@ class _Worker:
         else:
             self._send(frames, job.form)
         return Done(sampled.decoder, sampled.seconds)
+
+    def _do(self, task: jobs.Task) -> Done:
+        stamp = _checked_stamp(task)
+        for reached in task.work(task.video, self._beat):
+            if stamp_of(task.video) != stamp:
+                raise VideoError(_CHANGED)
+            send(Chunk([reached], [False], [], []), self._parent)
+        return Done("")
 
     def _send(self, frames: Iterator[Frame], form: Form) -> None:
         forms = form.preprocessing, *form.also

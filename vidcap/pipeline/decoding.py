@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,8 +13,9 @@ from vidcap.configs.recipe import DECODERS, Sampling
 from vidcap.console import progress
 from vidcap.cores import usable_cores
 from vidcap.errors import UsageError, suggest
-from vidcap.media.jobs import Chunk, Done, Event, Failed, Form, Job
+from vidcap.media.jobs import Chunk, Done, Event, Failed, Form, Job, Task
 from vidcap.media.pool import run_jobs
+from vidcap.media.sampling import Beat
 from vidcap.pipeline.misread import retire_misread
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue, Clip
@@ -120,6 +121,17 @@ def stream_frames(
             elif watcher:
                 watcher(ended / len(jobs), event.times[-1])
             yield job.digest, event
+
+
+def run_tasks(
+    works: Sequence[tuple[Clip, Callable[[Path, Beat], Iterator[float]]]], workdir: Workdir
+) -> Generator[tuple[int, Event], None, None]:
+    """Do each as a Task, on all cores. By its number: a Chunk for each time that it yields, then its Done or Failed."""
+    files = {file.digest: file for file in files_of([clip for clip, _ in works], workdir)}
+    tasks = [Task(*files[clip.digest], work) for clip, work in works]
+    numbers = {id(task): number for number, task in enumerate(tasks)}
+    with closing(run_jobs(tasks, min(_MOST_WORKERS, usable_cores()))) as events:
+        yield from ((numbers[id(task)], event) for task, event in events)
 
 
 def settle(clips: list[Clip], events: Iterable[tuple[str, object]], title: str) -> dict[Path, str]:

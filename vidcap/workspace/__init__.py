@@ -42,6 +42,7 @@ class Workdir:
     complements = _Inside("complements")
     index = _Inside("index")
     stills = _Inside("stills")
+    shots = _Inside("shots")
     speech = _Inside("speech")
     described = _Inside("described")
     uploads = _Inside("uploads")
@@ -102,6 +103,7 @@ CACHES = (
     Cache("screen_text", "video", rf"{_DIGEST}\.json", "video"),
     Cache("index", "file", rf"{_DIGEST}\.safetensors", "model"),
     Cache("stills", "file", rf"{_DIGEST}\.zip", "video"),
+    Cache("shots", "video", rf"{_DIGEST}\.npz", "video"),
     Cache("speech", "recording", rf"{_KEY}\.npz", None),
     Cache("described", "file", rf"{_DIGEST}\.(mp4|json)", "video"),
     Cache("scores", "evaluation", rf"{_KEY}\.json", None),

@@ -62,7 +62,7 @@ def test_cuts_are_found_where_the_picture_changes_and_not_where_it_moves():
     ]
     write_video(Path("a.mp4"), (np.ascontiguousarray(frame, np.uint8) for frame in panning), 3)
     segmenter = Segmenter(Clip("a", Path("a.mp4"), digest_of(Path("a.mp4"))), (), (), "shots", Workdir.at(None))
-    assert [round(3 * segment[0].time) for segment in segmenter.segments] == [0, 7, 19]
+    assert [round(3 * segment.start) for segment in segmenter.segments] == [0, 7, 19]
     assert segmenter.seconds == pytest.approx(28 / 3)
 
 

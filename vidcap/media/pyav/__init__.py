@@ -27,32 +27,36 @@ _LEAST_GAP = 5  # seconds between samples; key frames are seldom much further ap
 
 
 def read(path: Path, probe: Probe, times: list[Fraction], beat: Beat) -> Iterator[Frame]:
-    done = 0
-    if is_sparse(probe, times):
-        with open_video(path) as stream:
-            for frame in _shown(zip(times, sparse_frames(stream, probe, times, beat), strict=False), stream):
-                done += 1
-                yield frame
-    if rest := times[done:]:
-        with open_video(path) as stream:
-            yield from _shown(on_screen(_timed_frames(stream, probe, rest, beat), rest), stream)
-
-
-def _shown(samples: Iterable[tuple[Fraction, av.VideoFrame]], stream: av.VideoStream) -> Iterator[Frame]:
     screen = shown = None
-    for time, frame in samples:
+    for time, (frame, stream) in zip(times, frames_at(path, probe, times, beat, is_sparse(probe, times)), strict=True):
         screen = screen or Screen(frame, stream)
         if frame is not shown:
             shown, rgb = frame, screen.show(frame)
         yield Frame(float(time), rgb)
 
 
-def _timed_frames(
-    stream: av.VideoStream, probe: Probe, times: list[Fraction], beat: Beat
+def frames_at(
+    path: Path, probe: Probe, times: list[Fraction], beat: Beat, sparse: bool
+) -> Iterator[tuple[av.VideoFrame, av.VideoStream]]:
+    """The frame on screen at each time. With `sparse`, those between key frames that no time needs are passed over."""
+    done = 0
+    if sparse and len(probe.entries) > 1 and not probe.counted:
+        with open_video(path) as stream:
+            for frame in sparse_frames(stream, probe, times, beat):
+                done += 1
+                yield frame, stream
+    if rest := times[done:]:
+        with open_video(path) as stream:
+            yield from ((frame, stream) for _, frame in on_screen(timed_frames(stream, probe, rest, beat), rest))
+
+
+def timed_frames(
+    stream: av.VideoStream, probe: Probe, times: list[Fraction] | None, beat: Beat, threads: int = 1
 ) -> Iterator[tuple[Fraction, av.VideoFrame]]:
-    fed = _needed(stream, probe, times, beat) if probe.skippable else packets(stream, beat)
+    """Every frame with its start or, given `times`, at least those that are on screen then."""
+    fed = _needed(stream, probe, times, beat) if times and probe.skippable else packets(stream, beat)
     stamp = None
-    for number, frame in enumerate(decoded(stream, fed)):
+    for number, frame in enumerate(decoded(stream, fed, threads)):
         if probe.counted:
             stamp = int(probe.stamps[min(number, len(probe.stamps) - 1)])
         elif frame.pts is not None:
@@ -64,7 +68,7 @@ def _timed_frames(
         yield probe.seconds(stamp), frame
     if stamp is None:
         raise damaged("no frame decodes")
-    last = probe.stamps[probe.numbers(times)[-1]] if probe.skippable else probe.stamps[-1]
+    last = probe.stamps[probe.numbers(times)[-1]] if times and probe.skippable else probe.stamps[-1]
     if ((probe.stamps > stamp) & (probe.stamps <= last)).sum() > (0 if probe.skippable else _MISSING_AT_END):
         raise damaged(f"no frame decodes after {float(probe.seconds(stamp)):.1f} s")
 
@@ -84,12 +88,13 @@ def _needed(stream: av.VideoStream, probe: Probe, times: list[Fraction], beat: B
 
 
 def is_sparse(probe: Probe, times: list[Fraction]) -> bool:
-    return len(probe.entries) > 1 and not probe.counted and probe.duration > _LEAST_GAP * len(times)
+    return probe.duration > _LEAST_GAP * len(times)
 
 
 def sparse_frames(stream: av.VideoStream, probe: Probe, times: list[Fraction], beat: Beat) -> Iterator[av.VideoFrame]:
     """The frame for each time, up to the first that does not come out whole: some key frames need what came before."""
     wanted = deque(probe.stamps[probe.numbers(times)].tolist())
+    shown = set(wanted)
     decoder, entry, skipped, whole = decoder_of(stream), None, False, True
     with suppress(av.FFmpegError):
         for number, packet in enumerate(chain(packets(stream, beat), [None])):
@@ -104,7 +109,7 @@ def sparse_frames(stream: av.VideoStream, probe: Probe, times: list[Fraction], b
                 decoder.flush_buffers()
                 skipped = whole = False
             if probe.skippable and packet is not None:
-                decoder.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
+                decoder.skip_frame = "DEFAULT" if packet.pts in shown else "NONREF"
             for frame in decoder.decode(packet):
                 # With intra refresh, a "key frame" renews only a strip of the picture.
                 whole = whole or (frame.pts == needed and frame.pict_type == av.video.frame.PictureType.I)

@@ -32,8 +32,8 @@ def has_usual_matrix(frame: av.VideoFrame) -> bool:
 class Converter:
     """Converts one stream's frames, at one size."""
 
-    def __init__(self, width: int, height: int) -> None:
-        self._size = width, height
+    def __init__(self, width: int, height: int, interpolation: str = "BICUBIC") -> None:
+        self._size, self._interpolation = (width, height), interpolation
         self._scalers: dict[str, VideoReformatter] = defaultdict(VideoReformatter)  # by target format
 
     def rgb(self, frame: av.VideoFrame) -> np.ndarray:
@@ -50,7 +50,7 @@ class Converter:
     def _scaled(self, frame: av.VideoFrame, to: str) -> np.ndarray:
         matrix = None if has_usual_matrix(frame) else Colorspace.DEFAULT  # on both sides, it converts nothing
         scaled = self._scalers[to].reformat(
-            frame, *self._size, to, matrix, matrix, "BICUBIC", dst_color_range=ColorRange.JPEG, threads=1
+            frame, *self._size, to, matrix, matrix, self._interpolation, dst_color_range=ColorRange.JPEG, threads=1
         )
         return scaled.to_ndarray()
 

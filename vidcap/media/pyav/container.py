@@ -103,8 +103,10 @@ def crop_of(stream: av.VideoStream) -> Crop:
     return Crop(*map(int, found.group(3, 4, 1, 2))) if found else Crop()
 
 
-def decoded(stream: av.VideoStream, fed: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+def decoded(stream: av.VideoStream, fed: Iterable[av.Packet], threads: int = 1) -> Iterator[av.VideoFrame]:
     decoder = decoder_of(stream)
+    if threads > 1:
+        decoder.thread_count, decoder.thread_type = threads, "AUTO"
     return (frame for packet in chain(fed, [None]) for frame in decoder.decode(packet))
 
 

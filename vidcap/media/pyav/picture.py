@@ -1,5 +1,6 @@
 """Turn decoded frames into what a player shows: cropped, upright, opaque, with square pixels, in RGB."""
 
+from copy import copy
 from fractions import Fraction
 
 import av
@@ -20,11 +21,31 @@ class Screen:
         aspect, crop = _pixel_aspect(stream), crop_of(stream)
         if crop.left + crop.right >= first.width or crop.top + crop.bottom >= first.height:
             crop = Crop()
-        self._converter = Converter(max(1, round(first.width * aspect)), first.height)
+        self._uncropped = max(1, round(first.width * aspect)), first.height
+        self._converter = Converter(*self._uncropped)
         left, width = int(crop.left * aspect), max(1, round((first.width - crop.left - crop.right) * aspect))
         self._window = slice(crop.top, first.height - crop.bottom), slice(left, left + width)
         self._orientation = _orientation(first)
         self._container = format_of(stream)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and height of what it shows."""
+        height, width = (lines.stop - lines.start for lines in self._window)
+        return (width, height) if self._orientation[0] else (height, width)
+
+    def resized(self, width: int, height: int, interpolation: str = "AREA") -> "Screen":
+        """One that shows the same at another size, which costs far less than resizing what this one shows."""
+        sides = (width, height) if self._orientation[0] else (height, width)
+        whole, window = [], []
+        for side, lines, uncropped in zip(sides, self._window[::-1], self._uncropped, strict=True):
+            scale = side / (lines.stop - lines.start)
+            start = int(lines.start * scale)
+            whole.append(max(start + side, round(uncropped * scale)))
+            window.append(slice(start, start + side))
+        other = copy(self)
+        other._converter, other._window = Converter(whole[0], whole[1], interpolation), (window[1], window[0])
+        return other
 
     def show(self, frame: av.VideoFrame, opaque: bool = False) -> np.ndarray:
         """With `opaque`, the colours under any transparent parts show."""

@@ -37,27 +37,27 @@ class Probe:
         return int(self.stamps[0]) - self.lead
 
     @property
-    def _rounding(self) -> Fraction:
+    def rounding(self) -> Fraction:
         # Matroska rounds 2/3 s up to 667 ms. A coarse unit, as in AVI, is a frame period and exact.
         return self.unit / 2 if self.unit <= Fraction(1, 1000) else Fraction(0)
 
     def seconds(self, stamp: int) -> Fraction:
         """The earliest time, on a player's clock, that a stamp can stand for."""
-        return (int(stamp) - self._zero) * self.unit - self._rounding
+        return (int(stamp) - self._zero) * self.unit - self.rounding
 
     def numbers(self, times: list[Fraction]) -> np.ndarray:
         """Which frame is on screen at each time."""
-        stamps = [self._zero + (time + self._rounding) // self.unit for time in times]
+        stamps = [self._zero + (time + self.rounding) // self.unit for time in times]
         return np.maximum(np.searchsorted(self.stamps, stamps, "right") - 1, 0)
 
     @property
     def duration(self) -> Fraction:
-        return self.seconds(self.stamps[-1] + self.last_length) - self._rounding
+        return self.seconds(self.stamps[-1] + self.last_length) - self.rounding
 
     @property
     def length(self) -> float:
         """In seconds, as a player shows it. `duration` is the least that it can be."""
-        return float(self.duration + 2 * self._rounding)
+        return float(self.duration + 2 * self.rounding)
 
 
 def probe(path: Path, beat: Beat, least_lead: Fraction = _CODEC_DELAY) -> Probe:

@@ -12,7 +12,7 @@ import numpy as np
 from vidcap.media.pyav import read
 from vidcap.media.pyav.colour import has_usual_matrix
 from vidcap.media.pyav.container import crop_of, damaged, decoded, format_of, open_video, packets
-from vidcap.media.pyav.picture import has_alpha, is_upright
+from vidcap.media.pyav.picture import Screen, has_alpha, is_upright
 from vidcap.media.pyav.probe import Probe, probe
 
 _SLOWEST, _FASTEST = 10, 240  # frames a second; at a slower rate, a cue drawn into the picture would be late
@@ -34,6 +34,8 @@ class Source:
     sounds: tuple[str | None, ...]  # each audio stream's codec; None if it has no decoder
     rate: Fraction
     timeline: Probe
+    size: tuple[int, int]  # the width and height that a player shows
+    timecode: str | None  # of the first frame, as a camera or an editor's program wrote it
 
     @property
     def zero(self) -> float:
@@ -48,8 +50,8 @@ class Source:
         return (frame.rgb for frame in read(self.path, self.timeline, times, lambda: None))
 
 
-def read_source(path: Path) -> Source:
-    timeline = probe(path, lambda: None, least_lead=Fraction(0))  # any shift would be heard against the sound
+def read_source(path: Path, timeline: Probe | None = None) -> Source:
+    timeline = timeline or probe(path, lambda: None, least_lead=Fraction(0))  # a shift would be heard against the sound
     with open_video(path) as stream:
         first = next(decoded(stream, packets(stream, lambda: None)), None)
         if first is None:
@@ -69,7 +71,15 @@ def read_source(path: Path) -> Source:
             sounds=tuple(map(_sound_codec, stream.container.streams.audio)),
             rate=_steady_rate(stream, timeline),
             timeline=timeline,
+            size=Screen(first, stream).size,
+            timecode=_timecode(stream),
         )
+
+
+def _timecode(stream: av.VideoStream) -> str | None:
+    """MOV and MP4 keep it in a track of its own, and other formats in a tag."""
+    tags = (each.metadata for each in (stream, stream.container, *stream.container.streams))
+    return next((value for each in tags for name, value in each.items() if name.lower() == "timecode"), None)
 
 
 def _sound_codec(stream: av.AudioStream) -> str | None:

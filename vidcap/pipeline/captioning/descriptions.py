@@ -170,7 +170,8 @@ class Descriptions:
             yield from known
             return
         found = []
-        for cue in describe_segments(self.describer, clip, how, partial(self._say, clip, reached), self.workdir):
+        say, waiting = partial(self._say, clip, reached), partial(reached, 0)
+        for cue in describe_segments(self.describer, clip, how, say, self.workdir, waiting):
             found.append(cue)
             yield cue
         self._cache.add_cues(clip.digest, how, found)
@@ -225,14 +226,20 @@ class Descriptions:
 
 
 def describe_segments(
-    describer: Describer, clip: Clip, how: Segments, say: Callable[[Footage, str], str], workdir: Workdir
+    describer: Describer,
+    clip: Clip,
+    how: Segments,
+    say: Callable[[Footage, str], str],
+    workdir: Workdir,
+    waiting: Callable[[], None] = lambda: None,
 ) -> Iterator[Cue]:
     """Cues that cover the whole video, each as soon as it closes. Neighbours with equal captions are one cue."""
     cue: Cue | None = None
-    with closing(Segmenter(clip, describer.forms, describer.rates, how, workdir)) as segmenter:
+    with closing(Segmenter(clip, describer.forms, describer.rates, how, workdir, waiting)) as segmenter:
         for segment in segmenter.segments:
-            footage = Footage(np.array([each.time for each in segment]), [each.frame for each in segment])
-            caption, start = say(footage, cue.caption if cue else ""), round(segment[0].time, 3)
+            times, frames = zip(*segment.moments, strict=True)
+            footage = Footage(np.array(times), frames)
+            caption, start = say(footage, cue.caption if cue else ""), round(segment.start, 3)
             if cue and caption in ("", cue.caption):
                 continue
             if cue:

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from vidcap.configs.pretrained import CUT_BACKBONE
+from vidcap.configs.pretrained import DEMO_BACKBONE
 from vidcap.console import progress
 from vidcap.errors import VidcapError
 from vidcap.files import write_bytes
@@ -16,7 +16,6 @@ from vidcap.text.formats import csv_text
 from vidcap.workspace import Workdir
 
 log = logging.getLogger(__name__)
-BACKBONE = CUT_BACKBONE  # small, and one download then serves both
 SIZES = {"train": 120, "val": 15, "test": 30}
 # The clips are few and clean: smaller batches and little dropout suit them.
 SETTINGS = {
@@ -55,7 +54,7 @@ def demo(workdir: Workdir) -> Demo:
     own = Workdir(workdir.demo)
     log.info("Generating %d clips of coloured shapes in %s.", sum(SIZES.values()), own.root / "videos")
     truth = draw_clips(own)
-    if extract(own.root / "videos", backbone=BACKBONE, workdir=own.root).failed:
+    if extract(own.root / "videos", backbone=DEMO_BACKBONE, workdir=own.root).failed:
         raise VidcapError(f"{own.root}: some of the generated clips cannot be read. Delete this folder and run again.")
     trained = train(own.root / "videos" / "captions.csv", settings=SETTINGS, workdir=own.root)
     return Demo(truth, evaluate(trained.name, split="test", workdir=own.root), own)

@@ -29,7 +29,7 @@ from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue, Clip
 from vidcap.workspace.discovery import find_videos
 
-_TINY = Form(Preprocessing((8, 8), 1.0, "squash", "bilinear", (0, 0, 0), (1, 1, 1)))
+TINY = Preprocessing((8, 8), 1.0, "squash", "bilinear", (0, 0, 0), (1, 1, 1))  # where no frame is needed
 _WANTED = "Frames must be RGB, as a uint8 array or tensor of shape (T, H, W, 3)"
 
 
@@ -112,7 +112,7 @@ def one_clip(path: PathLike, workdir: Workdir) -> Clip:
 
 def length_of(clip: Clip, workdir: Workdir) -> float:
     """In seconds. Raises VideoError for a bad file."""
-    *_, (_, last) = stream_frames([clip], workdir, Sampling(max_frames=1), Decoding(), _TINY)
+    *_, (_, last) = stream_frames([clip], workdir, Sampling(max_frames=1), Decoding(), Form(TINY))
     if isinstance(last, Failed):
         raise VideoError(last.cause)
     assert isinstance(last, Done)
