@@ -10,6 +10,7 @@ from vidcap.errors import VidcapError
 
 if TYPE_CHECKING:
     from vidcap.pipeline.commands.caption import load
+    from vidcap.pipeline.commands.clips import clips
     from vidcap.pipeline.commands.compare import compare
     from vidcap.pipeline.commands.decode import decode
     from vidcap.pipeline.commands.evaluate import evaluate
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "VidcapError",
+    "clips",
     "compare",
     "decode",
     "evaluate",

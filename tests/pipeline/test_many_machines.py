@@ -14,6 +14,7 @@ import pytest
 
 import vidcap
 from tests.support import BACKBONE, TINY, TINY_BACKBONE, VIDCAP, noise_video, zoo
+from tests.support.films import film, frames_in, shot
 from vidcap.workspace.runs import Run
 
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
@@ -70,6 +71,11 @@ def test_ray_gives_what_one_process_gives_though_a_worker_is_killed(project, clu
     command = [*VIDCAP, "--workdir", "spread", "caption", "videos", "--model", model, "--ray", address]
     said = subprocess.run(command, capture_output=True, text=True)
     assert (said.returncode, dict(line.split("\t") for line in said.stdout.splitlines())) == (1, project)
+
+    film("footage/a.mp4", shot(0), shot(1))
+    command = [*VIDCAP, "--workdir", "spread", "clips", "footage", "-o", "set", "--model", model, "--ray", address]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.startswith("2 clips added")
+    assert [len(frames_in(path.with_suffix(".mp4"))[0]) for path in Path("set").glob("*.txt")] == [48, 48]
 
 
 def _is_extracting(process):

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from vidcap import __version__
-from vidcap.cli import captioning, experiments, features, finding, inspection, plot
+from vidcap.cli import captioning, clips, experiments, features, finding, inspection, plot
 from vidcap.errors import UsageError, VidcapError
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -97,6 +97,7 @@ for _command in (
     finding.index,
     finding.search,
     finding.serve,
+    clips.clips,
     experiments.demo,
     inspection.status,
     inspection.data,

@@ -32,18 +32,22 @@ def index(**arguments: Any) -> None:
 @click.option("--image", type=Path, metavar="FILE", help="Search by a picture, in place of words.")
 @click.option("--top", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="How many results.")
 @click.option("--format", "kind", type=click.Choice(["text", "jsonl", "csv"]), default="text", show_default=True)
+@click.option("--clips", type=Path, metavar="FOLDER", help="Also save each result as an .mp4 file.")
+@click.option("-o", "--output", type=Path, metavar="FILE", help="Also write a timeline: .otio, .edl or .xml.")
 @options.model
 @options.server
 @options.device
-def search(kind: str, **arguments: Any) -> None:
+def search(kind: str, clips: Path | None, output: Path | None, **arguments: Any) -> None:
     """Find moments by what they show and say.
 
     It looks among the videos given to index, extract or caption. Text has the columns score, path, start, caption,
     end, and "weak" if the match is too weak to trust. Speech or text that matched follows.
     """
+    from vidcap.pipeline.clipping.hits import Export
     from vidcap.text.formats import clock, csv_text, json_line
     from vidcap.text.tokens import one_line
 
+    export = Export(clips, output)
     hits = vidcap.search(**arguments, workdir=options.workdir().root)
     if not any(hit.good for hit in hits):
         click.echo("There is no good match." + (" These are the nearest." if hits else ""), err=True)
@@ -56,6 +60,7 @@ def search(kind: str, **arguments: Any) -> None:
             cells = f"{hit.score:.3f}", one_line(hit.path), clock(hit.start or 0), one_line(hit.caption)
             words = (hit.matched, one_line(hit.quote)) if hit.matched in ("speech", "text") else ()
             say("\t".join([*cells, clock(hit.end) if hit.end else "", "" if hit.good else "weak", *words]).rstrip("\t"))
+    exit_if_failed(export.write(hits, options.workdir()))
 
 
 @click.command()

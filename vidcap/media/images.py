@@ -3,13 +3,14 @@
 import io
 import math
 import struct
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageDraw, ImageFont, ImageOps
 
 from vidcap.configs import limits
 from vidcap.configs.recipe import Preprocessing
@@ -121,3 +122,17 @@ def _resized(width: int, height: int, how: Preprocessing) -> tuple[int, int]:
 def _margin(length: int, wanted: int) -> int:
     """Where an edge lands on the canvas. Padding and cropping round differently in torchvision."""
     return (wanted - length) // 2 if length < wanted else -round((length - wanted) / 2)
+
+
+def contact_sheet(pictures: Mapping[str, Path], columns: int = 4) -> bytes:
+    """A JPEG file of small JPEG files, each over its name."""
+    images = {name: Image.open(io.BytesIO(path.read_bytes()), formats=["JPEG"]) for name, path in pictures.items()}
+    width, height = (max(image.size[side] for image in images.values()) for side in (0, 1))
+    across, down = max(width, 400) + 12, height + 30
+    sheet = Image.new("RGB", (across * min(columns, len(images)), down * math.ceil(len(images) / columns)), "#222")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    for number, (name, image) in enumerate(images.items()):
+        left, top = number % columns * across + 6, number // columns * down + 6
+        sheet.paste(image, (left, top))
+        pen.text((left, top + height + 3), name, "white", font)
+    return to_jpeg(np.asarray(sheet))

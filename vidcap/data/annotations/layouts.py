@@ -78,6 +78,7 @@ def _said(turn: dict[str, Any]) -> str:
     return str(content)
 
 
+CLIP_SET = "vidcap's clips"
 _WEBVID = Layout("WebVid", "videoid name pagedir", captions="name")
 _SHAREGPT = Layout(
     "ShareGPT4Video",
@@ -99,6 +100,7 @@ _CHAT = Layout(
 LAYOUTS = (
     Layout("MSVD corpus", "videoid start end description language", video=_msvd_name, cut=True),
     Layout("MSR-VTT", "starttime endtime url category", cut=True),
+    Layout(CLIP_SET, "filename mediapath caption source start end", cut=True),
     Layout("VATEX", "encap"),
     Layout("VATEX", "chcap"),
     Layout("ActivityNet Captions", "timestamps sentences duration"),

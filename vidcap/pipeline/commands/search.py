@@ -10,6 +10,7 @@ from vidcap.files import PathLike
 from vidcap.media.images import read_image
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
+from vidcap.pipeline.clipping.hits import Export
 from vidcap.pipeline.plugins import Plugins, using
 from vidcap.pipeline.searching import Hit, Searcher
 from vidcap.text.tokens import one_line
@@ -25,6 +26,8 @@ def search(
     *,
     image: PathLike | None = None,
     top: int = 10,
+    clips: PathLike | None = None,
+    output: PathLike | None = None,
     model: PathLike | None = None,
     server: str | None = None,
     plugin: Plugins = (),
@@ -34,8 +37,9 @@ def search(
     """The moments that best match some words or an `image` file, best first.
 
     It looks among the videos given to `index`, `extract` or `caption`. `model` is whose captions count.
+    The hits are also saved as videos in the folder `clips`, and as a timeline in an .otio, .edl or .xml `output`.
     """
-    folder = Workdir.at(workdir)
+    folder, export = Workdir.at(workdir), Export(clips, output)
     if bool(one_line(query)) == (image is not None):
         raise UsageError("Give some words to search for, or else a picture with `--image FILE`.")
     wanted = query if image is None else _picture(Path(image))
@@ -49,7 +53,10 @@ def search(
     searcher.refresh(videos, by_sight=image is not None)
     if searcher.unseen:
         log.info("%s can be found only by words or name. `vidcap index` adds sight.", count(searcher.unseen, "video"))
-    return searcher.query(wanted, top)
+    hits = searcher.query(wanted, top)
+    for path, cause in export.write(hits, folder).items():
+        raise VidcapError(f"{path}: {cause}")
+    return hits
 
 
 def _present(workdir: Workdir) -> list[Entry]:

@@ -2,11 +2,12 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from vidcap.data.annotations import read_sheet
+from vidcap.data.annotations.layouts import CLIP_SET
 from vidcap.data.annotations.manifest import merge
 from vidcap.data.annotations.rows import BadAnnotations, NotCaptions, ReadOptions, Sheet, subtags
 from vidcap.data.matching import ClipIndex
@@ -18,7 +19,7 @@ from vidcap.workspace.discovery import walk
 log = logging.getLogger(__name__)
 _MOST_NOTES = 10
 _USUAL_FOLDERS = (".", "annotations", "captions")
-_NOT_CAPTIONS = re.compile(r"(readme|licen[cs]e|notes|requirements|~\$).*", re.IGNORECASE)
+_NOT_CAPTIONS = re.compile(r"(readme|licen[cs]e|notes|requirements|~\$).*|rejected\.csv", re.IGNORECASE)
 
 
 def read_sheets(paths: Sequence[Path], options: ReadOptions, workdir: Workdir) -> list[Sheet]:
@@ -40,7 +41,13 @@ def _read_folder(folder: Path, options: ReadOptions, workdir: Workdir) -> list[S
     if not sheets:
         raise VidcapError("\n".join([f"{folder}: this folder holds no captions files.", *others[:5]]))
     _report_unused(others)
-    return sheets
+    return _without_listings(sheets)
+
+
+def _without_listings(sheets: Collection[Sheet]) -> list[Sheet]:
+    """The list that `clips` writes repeats the sidecars beside it, and those are what users edit."""
+    folders = {sheet.path.parent for sheet in sheets if sheet.optional}
+    return [sheet for sheet in sheets if sheet.layout != CLIP_SET or sheet.path.parent not in folders]
 
 
 def _report_unused(problems: Sequence[str]) -> None:
@@ -77,6 +84,7 @@ def find_sheets(
         except BadAnnotations as error:
             problems[path] = str(error)
 
+    readable = {sheet.path: sheet for sheet in _without_listings(readable.values())}
     mappings = [sheet for sheet in readable.values() if sheet.aliases]
     chosen, captioned_by, outer = list(mappings), dict[str, Sheet](), set(outside)
     for path, sheet in readable.items():
