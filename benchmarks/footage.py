@@ -1,6 +1,5 @@
-"""Cuts, search and the server. All but `cuts` use the MSR-VTT subset, and the latest run in $VIDCAP_WORKDIR.
+"""Search and the server, with the MSR-VTT subset, and the latest run in $VIDCAP_WORKDIR.
 
-cuts     vidcap's shot finding and PySceneDetect's (pip install scenedetect), on the films that cuts.json lists
 recall   text-to-video recall, with every reference caption as a query
 query    a warm query's time over 100,000 generated segments
 load     200 uploads from 8 clients, with bad ones among them
@@ -14,21 +13,16 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 import psutil
-from scipy.optimize import linear_sum_assignment
 from subset import Subset, parse
 
 import vidcap
-from vidcap.extractors.shots import LEAST_CHANGE
-from vidcap.media import digest_of
 from vidcap.pipeline.captioning.descriptions import Descriptions
 from vidcap.pipeline.captioning.loading import choose
-from vidcap.pipeline.footage.shots import Segmenter
 from vidcap.pipeline.searching import Searcher
 from vidcap.pipeline.searching.captions import JOINT_SHARE
 from vidcap.pipeline.searching.text_index import Row
@@ -36,34 +30,6 @@ from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue, Clip, Entry
 from vidcap.workspace.discovery import Video
 from vidcap.workspace.runs import find_checkpoint
-
-
-def cuts(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
-    import scenedetect
-
-    def ours(film: Path) -> list[float]:
-        segmenter = Segmenter(Clip("film", film, digest_of(film)), (), (), "shots", Workdir(folder))
-        return [
-            first.time for first, *_ in segmenter.segments if first.change > LEAST_CHANGE
-        ]  # not a long shot's parts
-
-    def theirs(film: Path, kind) -> list[float]:
-        return [start.seconds for start, _ in scenedetect.detect(str(film), kind())[1:]]
-
-    kinds = (scenedetect.AdaptiveDetector, scenedetect.ContentDetector, scenedetect.HistogramDetector)
-    films = json.loads(Path(__file__).with_name("cuts.json").read_text())["films"]
-    methods = {"vidcap": ours} | {kind.__name__: partial(theirs, kind=kind) for kind in kinds}
-    methods["ContentDetector, with vidcap's shortest shot"] = partial(theirs, kind=partial(kinds[1], min_scene_len=1.0))
-    for method, find in methods.items():
-        right = reported = 0
-        for name, truth in films.items():
-            found = find(options.films / name)
-            near = np.abs(np.subtract.outer(truth, found)) <= 0.5
-            matched = near[linear_sum_assignment(near, maximize=True)].sum()  # each cut counts once
-            print(f"  {name}: {matched} of {len(truth)}, and {len(found) - matched} false", flush=True)
-            right, reported = right + matched, reported + len(found)
-        known = sum(map(len, films.values()))
-        print(f"{method}: {right} of {known} cuts, {reported - right} false, F1 {2 * right / (known + reported):.2f}")
 
 
 def recall(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
@@ -122,10 +88,9 @@ def load(subset: Subset, options: argparse.Namespace, folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["cuts", "recall", "query", "load"])
-    parser.add_argument("--films", type=Path, default=Path(), help="cuts: the folder that holds them")
+    parser.add_argument("what", choices=["recall", "query", "load"])
     parser.add_argument("--split", default="test", help="recall: `validate` tries several joint shares")
     parser.add_argument("--queries", type=int, default=20, help="recall: the most for each clip")
-    options, subset = parse(parser, needed="cuts" not in sys.argv)
+    options, subset = parse(parser)
     with tempfile.TemporaryDirectory() as scratch:
         globals()[options.what](subset, options, Path(scratch))
