@@ -26,8 +26,8 @@ from scipy.optimize import linear_sum_assignment
 from timing import VIDCAP, process, race
 
 import vidcap
-from vidcap.media.pyav.excerpts import AAC, X264
-from vidcap.media.pyav.stretches import RATE
+from vidcap.media.pyav.excerpt_sound import AAC, RATE
+from vidcap.media.pyav.excerpts import X264
 from vidcap.pipeline.footage import one_clip
 from vidcap.pipeline.footage.shots import survey_of
 from vidcap.workspace import Workdir

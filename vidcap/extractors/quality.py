@@ -64,7 +64,7 @@ def _near_top(values: np.ndarray) -> int:
 
 def bars_of(own: np.ndarray, usual: np.ndarray) -> list[float]:
     """A shot's bars, from the measures of its own looks. A dark one may hide them, and then has the video's `usual`."""
-    found = []
+    found: list[float] = []
     for sides in (slice(0, 2), slice(2, 4)):
         margins, bars = own[:, 1:5][:, sides], own[:, 5:][:, sides]
         fitting = (

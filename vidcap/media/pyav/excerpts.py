@@ -1,6 +1,8 @@
 """Write parts of a video as MP4 files of their own: exact to the frame, as a player shows them, and with sound."""
 
 import gc
+import io
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,15 +19,13 @@ from vidcap.errors import VideoError
 from vidcap.files import replacing, write_bytes
 from vidcap.media.images import to_jpeg
 from vidcap.media.pyav import frames_at
-from vidcap.media.pyav.audio import read_tracks
+from vidcap.media.pyav.excerpt_sound import RATE, sounds_of
 from vidcap.media.pyav.picture import Screen, is_plain
 from vidcap.media.pyav.probe import probe
 from vidcap.media.pyav.source import Source, read_source
-from vidcap.media.pyav.stretches import RATE, SoundStretches
 from vidcap.media.sampling import Beat
 
 X264 = {"preset": "superfast", "crf": "18"}
-AAC = {"aac_coder": "fast", "b": "160000"}
 PREVIEW = 160, 90  # the most width and height of each of a preview's three frames
 _ROUNDED = Fraction(6, 10_000)  # seconds by which a time that was given to the millisecond may be early
 
@@ -65,8 +65,8 @@ def write_moment(path: Path, start: float, end: float, video: Path, beat: Beat) 
 def _write_all(excerpts: Sequence[Excerpt], source: Source, beat: Beat) -> Iterator[float]:
     times = [time for excerpt in excerpts for time in excerpt.times(source)]
     shown = frames_at(source.path, source.timeline, times, beat, sparse=True)
-    sound = next((SoundStretches(source, track, beat) for track in read_tracks(source)), None)
-    for excerpt in excerpts:
+    sounds = sounds_of(source, [(excerpt.start, excerpt.frames / excerpt.rate) for excerpt in excerpts], beat)
+    for excerpt, sound in zip(excerpts, sounds, strict=True):
         frames = islice(shown, excerpt.frames)
         first, stream = next(frames)
         own = chain([first], (frame for frame, _ in frames))
@@ -139,32 +139,35 @@ def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
                     yield graph.vpull()
 
 
-def _write(excerpt: Excerpt, pictures: Iterator[av.VideoFrame], sound: SoundStretches | None, beat: Beat) -> None:
+def _write(excerpt: Excerpt, pictures: Iterator[av.VideoFrame], sound: bytes | None, beat: Beat) -> None:
     first, previews, options = next(pictures), [], {"movflags": "+faststart"}
     with replacing(excerpt.path) as temporary, av.open(f"file:{temporary}", "w", "mp4", options) as container:
         video = container.add_stream("libx264", excerpt.rate, X264 | {"threads": "1"})
         assert isinstance(video, av.VideoStream)
         for name in ("width", "height", "colorspace", "color_range", "color_primaries", "color_trc"):
             setattr(video.codec_context, name, getattr(first, name))
-        audio = container.add_stream("aac", RATE, dict(AAC), layout=sound.layout) if sound else None
-        heard = 0
+        heard = _copied(sound, container) if sound else deque()
         for number, picture in enumerate(chain([first], pictures)):
             picture.pts, picture.time_base = number, 1 / excerpt.rate
             container.mux(video.encode(picture))
             beat()
             if excerpt.preview:
                 previews += [picture] * (0, excerpt.frames // 2, excerpt.frames - 1).count(number)
-            if sound and audio and (number % 16 == 15 or number == excerpt.frames - 1):
-                samples = sound.take(
-                    round(excerpt.start * RATE) + heard, round((number + 1) / excerpt.rate * RATE) - heard
-                )
-                block = av.AudioFrame.from_ndarray(samples, format="fltp", layout=sound.layout)
-                block.rate, block.pts, heard = RATE, heard, heard + block.samples
-                container.mux(audio.encode(block))
-        for stream in filter(None, (video, audio)):
-            container.mux(stream.encode(None))
+            while heard and heard[0][0] <= number / excerpt.rate:
+                container.mux(heard.popleft()[1])
+        container.mux([*video.encode(None), *(packet for _, packet in heard)])
     if excerpt.preview:
         write_bytes(excerpt.preview, to_jpeg(np.hstack([_small(picture) for picture in previews])))
+
+
+def _copied(sound: bytes, container: av.container.OutputContainer) -> deque[tuple[Fraction, av.Packet]]:
+    """Add a stream for it. Returns the packets that are to go there, with their times."""
+    with av.open(io.BytesIO(sound), "r", "mp4") as file:
+        (own,) = file.streams.audio
+        stream, packets = container.add_stream_from_template(own), [each for each in file.demux(own) if each.size]
+    for packet in packets:
+        packet.stream = stream
+    return deque((Fraction(packet.pts or 0, RATE), packet) for packet in packets)
 
 
 def _small(picture: av.VideoFrame) -> np.ndarray:

@@ -78,7 +78,7 @@ def read_source(path: Path, timeline: Probe | None = None) -> Source:
 
 def _timecode(stream: av.VideoStream) -> str | None:
     """MOV and MP4 keep it in a track of its own, and other formats in a tag."""
-    tags = (each.metadata for each in (stream, stream.container, *stream.container.streams))
+    tags = [stream.metadata, stream.container.metadata, *(each.metadata for each in stream.container.streams)]
     return next((value for each in tags for name, value in each.items() if name.lower() == "timecode"), None)
 
 

@@ -93,7 +93,7 @@ def _save_all(hits: dict[int, tuple[Clip, Found]], folder: Path, workdir: Workdi
     paths = [folder / f"{rank:02}-{file_stem(hit.id)}-{int(hit.start or 0)}s.mp4" for rank, (_, hit) in hits.items()]
     pairs = zip(hits.values(), paths, strict=True)
     works = [(clip, _work(clip, hit.start, hit.end, path)) for (clip, hit), path in pairs]
-    saved, failed = [], {}
+    saved, failed = 0, dict[Path, str]()
     with (
         keeping_aside(paths, workdir),
         closing(run_tasks(works, workdir)) as events,
@@ -103,10 +103,10 @@ def _save_all(hits: dict[int, tuple[Clip, Found]], folder: Path, workdir: Workdi
             if isinstance(event, Failed):
                 failed |= announce({works[number][0].path: event.cause})
             elif isinstance(event, Done):
-                saved.append(paths[number])
+                saved += 1
                 remember([file_digest(paths[number])], workdir)
                 advance(1)
-    log.info("Saved %s in %s.", count(len(saved), "clip"), folder)
+    log.info("Saved %s in %s.", count(saved, "clip"), folder)
     return failed
 
 

@@ -77,7 +77,7 @@ class Listing:
         """Returns how many clips it has. Columns and rows that the user added stay, and so do edited captions."""
         with locked(self._folder.state / "set"):
             old, listed = self._rows(), (read_cached(self._listed, _Listed, FORMAT) or _Listed({})).captions
-            rows = {}
+            rows: dict[str, dict[str, Any]] = {}
             for source, piece in self._present():
                 name = self._folder.video(piece).name
                 caption = self._settled(piece, old.get(name, {}).get("caption"), listed.get(name))

@@ -64,7 +64,8 @@ class Selection:
             yield self._rejection(end, len(self._survey.blank), "transition")
 
     def _rejection(self, first: int, last: int, reason: str, detail: str = "") -> Rejection:
-        return Rejection(self._source, *self._times[[first, last]].round(3).tolist(), reason, detail)
+        start, end = self._times[[first, last]].round(3).tolist()
+        return Rejection(self._source, start, end, reason, detail)
 
     def _stretches(self, shot: Shot) -> Iterator[tuple[int, int, str | None]]:
         """A shot, parted where it is blank or stands still for long."""

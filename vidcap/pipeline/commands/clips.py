@@ -148,7 +148,8 @@ def _captioner(
     model = model or (None if server else FAST_VLM if fast else DEFAULT_VLM)
     chosen = partial(choose, model, workdir, device, weights, fast, server=server)
     choice = chosen(**steering)
-    return choice if choice.kind == "checkpoint" else chosen(**steering | {"style": steering["style"] or "detailed"})
+    detailed: dict[str, Any] = steering | {"style": "detailed"}
+    return choice if choice.kind == "checkpoint" or steering["style"] else chosen(**detailed)
 
 
 def _sources(paths: list[Path], folder: SetFolder, part: Shard, workdir: Workdir) -> tuple[list[Clip], dict[Path, str]]:

@@ -76,7 +76,7 @@ class Segmenter:
                 yield Moment(event.times[0], event.also[0])
             elif isinstance(event, Done):
                 self.seconds = event.seconds
-            else:
+            elif isinstance(event, Failed):
                 raise VideoError(event.cause)
 
     def close(self) -> None:

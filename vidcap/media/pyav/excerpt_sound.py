@@ -1,31 +1,69 @@
-"""Read the stretches of a video's sound that go with some excerpts, in one forward pass that skips the rest."""
+"""Encode the stretches of a video's sound that go with some excerpts, in one forward pass that skips the rest."""
 
+import io
+import pickle
+import tempfile
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from fractions import Fraction
 from typing import cast
 
 import av
 import numpy as np
 
-from vidcap.media.pyav.audio import Track
+from vidcap.media.pyav.audio import Track, read_tracks
 from vidcap.media.pyav.container import open_video, packets
 from vidcap.media.pyav.source import Source
 from vidcap.media.sampling import Beat
 
 RATE = 48_000
+AAC = {"aac_coder": "fast", "b": "160000"}
 _RUN_UP = 0.5  # seconds that a decoder is given before its sound is used
 _DRIFT = 0.03  # seconds; a smaller step in the times is their rounding, and would be heard as a click
+_Timed = tuple[float | None, av.AudioFrame]
 
 
-class SoundStretches:
+def sounds_of(source: Source, spans: Sequence[tuple[Fraction, Fraction]], beat: Beat) -> Iterator[bytes | None]:
+    """An MP4 file for each start and length, or None if the video is silent.
+
+    All are made before the first is given, as each opening of a long video holds an index of it in memory.
+    """
+    if not (tracks := read_tracks(source)):
+        yield from [None] * len(spans)
+        return
+    with tempfile.TemporaryFile() as spool:
+        with closing(_Reader(source, tracks[0], beat)) as reader:
+            for start, seconds in spans:
+                pickle.dump(_encoded(reader, round(start * RATE), round(seconds * RATE), beat), spool)
+        spool.seek(0)
+        yield from (pickle.load(spool) for _ in spans)
+
+
+def _encoded(reader: "_Reader", first: int, count: int, beat: Beat) -> bytes:
+    with av.open(file := io.BytesIO(), "w", "mp4") as container:
+        stream = container.add_stream("aac", RATE, dict(AAC), layout=reader.layout)
+        for at in range(0, count, RATE):
+            block = av.AudioFrame.from_ndarray(reader.take(first + at, min(RATE, count - at)), "fltp", reader.layout)
+            block.rate, block.pts = RATE, at
+            container.mux(stream.encode(block))
+            beat()
+        container.mux(stream.encode(None))
+    return file.getvalue()
+
+
+class _Reader:
     """Mono stays so, and any other track becomes stereo."""
 
     def __init__(self, source: Source, track: Track, beat: Beat) -> None:
         self.layout, self._channels = ("mono", 1) if track.channels == 1 else ("stereo", 2)
         self._wanted = 0
         self._held: deque[tuple[int, np.ndarray]] = deque()
-        self._blocks = self._placed(self._frames(source, track, beat))
+        self._decoded = self._frames(source, track, beat)
+        self._blocks = self._placed(self._decoded)
+
+    def close(self) -> None:
+        self._decoded.close()
 
     def take(self, first: int, count: int) -> np.ndarray:
         """(channels, count) samples from this one of a player's clock, with silence where there are none."""
@@ -40,7 +78,7 @@ class SoundStretches:
                 samples[:, low - first : high - first] = part[:, low - start : high - start]
         return samples
 
-    def _frames(self, source: Source, track: Track, beat: Beat) -> Iterator[tuple[float | None, av.AudioFrame]]:
+    def _frames(self, source: Source, track: Track, beat: Beat) -> Generator[_Timed, None, None]:
         zero, time = float(source.timeline.seconds(0) + source.timeline.rounding), 0.0
         with open_video(source.path) as picture:
             stream = picture.container.streams.audio[track.number]
@@ -52,7 +90,7 @@ class SoundStretches:
                         for frame in stream.decode(packet):
                             yield None if frame.pts is None else zero + frame.pts * unit, frame
 
-    def _placed(self, frames: Iterator[tuple[float | None, av.AudioFrame]]) -> Iterator[tuple[int, np.ndarray]]:
+    def _placed(self, frames: Iterator[_Timed]) -> Iterator[tuple[int, np.ndarray]]:
         kind, place = None, 0
         for time, frame in frames:
             jumps = time is not None and (kind is None or abs(time - place / RATE) > _DRIFT)
