@@ -11,4 +11,4 @@ WHISPER = "openai/whisper-small"  # writes down what is said
 DEFAULT_VOICE = "en_US-ljspeech-medium"  # Piper's, for spoken description
 OTHER_VOICES = ("en_US-john-medium", "en_GB-cori-high")  # the page offers these too
 DEFAULT_BACKBONE = "resnet50.a1_in1k"  # makes the features that models are trained on
-CUT_BACKBONE = "resnet18.a1_in1k"  # finds the cuts between shots
+DEMO_BACKBONE = "resnet18.a1_in1k"  # a small one, for `demo`
