@@ -1,3 +1,4 @@
+import shutil
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
@@ -65,13 +66,14 @@ def _mocked(_colour_model, tmp_path_factory):
 def site(_mocked):
     """A real server whose model is a mock, so that a test can hold it up. Its library is emptied after each test."""
     yield _mocked
-    for job in _mocked.client.get("api/jobs").json():
-        if job["state"] in ("waiting", "running"):
-            _mocked.client.delete(f"api/jobs/{job['job']}")
+    _mocked.client.put("api/library/attention", json={})
+    _mocked.client.delete("api/jobs")
     _mocked.release()
-    for video in (catalogue := Catalogue(Workdir(_mocked.work))).library():
-        video.clip.path.unlink()  # or a job that is about to end could list it again
-        catalogue.forget([video.clip.path])
+    _mocked.until(at_work=0)
+    _mocked.client.delete("api/failures")
+    catalogue = Catalogue(Workdir(_mocked.work))
+    catalogue.forget(place.path for place in catalogue.places())
+    shutil.rmtree(_mocked.work / "uploads", ignore_errors=True)
 
 
 @pytest.fixture(params=SCREENS)

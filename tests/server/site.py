@@ -53,6 +53,14 @@ class Site:
             time.sleep(0.1)
         raise TimeoutError(jobs)
 
+    def until(self, **wanted):
+        """The library's overview, once it has these values."""
+        for _ in range(1200):
+            if (overview := self.client.get("api/library").json()) | wanted == overview:
+                return overview
+            time.sleep(0.1)
+        raise TimeoutError(overview)
+
     def hold(self, after=0):
         """The model gives so many more answers, and then waits for `answers`."""
         answers = self.answers = threading.Semaphore(after)

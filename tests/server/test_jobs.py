@@ -1,16 +1,22 @@
 """Long work and the requests that come meanwhile, over HTTP."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from io import BytesIO
+from pathlib import Path
 
+import httpx
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.server.site import new_video
 from tests.support.chat_server import completion, refusal
 from vidcap.files import bytes_digest
+from vidcap.server.jobs import Jobs, Task, new_job
 from vidcap.workspace import Workdir
-from vidcap.workspace.catalogue import Catalogue
+from vidcap.workspace.catalogue import Catalogue, Clip
 
 
 def test_a_clip_is_described_between_a_films_segments_and_stopping_answers_the_films_client(site):
@@ -40,6 +46,48 @@ def test_a_failed_job_says_why_and_can_be_started_again(site):
     site.client.post(f"api/videos/{clip}/describe")
     site.wait_for(clip, state="done")
     assert site.client.get(f"api/videos/{clip}/details").json()["whole"]["caption"] == "A dog runs."
+
+
+def test_a_model_that_is_down_stops_the_rest_and_clients_that_left_are_not_queued(site):
+    videos = [site.add(f"{number}.mp4", 0.4) for number in range(6)]
+    site.model.answer = lambda number, request: refusal(401, "no such key")
+    assert site.client.post("api/library/describe").json() == 6
+    overview = site.until(at_work=0)
+    assert (overview["failed"], overview["lacking"]["description"]) == (3, 6)
+    assert "stopped for 3 more videos" in overview["work"][0]["failures"][0]["detail"]
+
+    site.hold()
+    asked = len(site.model.requests)
+    site.client.post(f"api/videos/{videos[0]}/describe")
+    site.wait_for(videos[0], state="running")
+    for video in 4 * videos[1:]:
+        with pytest.raises(httpx.ReadTimeout):
+            site.client.get(f"api/videos/{video}/runs", timeout=0.1)
+    time.sleep(0.5)
+    site.release()
+    assert site.client.get(f"api/videos/{videos[0]}/runs").status_code == 200
+    assert len(site.model.requests) == asked + 1
+
+
+def test_long_work_pauses_for_what_is_open_and_goes_on():
+    def work(name, report):
+        order.append(name)
+        if name == "film":
+            for clip, lane in (("a", "text"), ("b", "sight"), ("c", "sight"), ("d", "text"), ("e", "sight")):
+                start(clip, lane)
+            jobs.stop(lambda job: job.video == "e")
+            jobs.attend("d", ["c"])
+            report(0.5)
+            order.append(name)
+
+    def start(name, lane):
+        tasks[name] = jobs.start(Task(new_job(Clip(name, Path(), name), "Indexing"), partial(work, name), lane))
+
+    jobs, order, tasks = Jobs(), [], {}
+    start("film", "speech")
+    while len(tasks) < 6 or jobs.unfinished():
+        time.sleep(0.01)
+    assert order == ["film", "d", "c", "b", "film", "a"]
 
 
 def test_only_an_upload_is_removed_and_a_download_is_known_as_the_models(site):

@@ -42,7 +42,7 @@ def film(model):
 
 
 def found(service, text):
-    return [(hit.caption, hit.start, hit.end) for hit in service.search.start(text, 10, True).result()]
+    return [(hit.caption, hit.start, hit.end) for hit in service.search.find(text, 10, True)]
 
 
 def stored(work):
@@ -94,7 +94,7 @@ def test_a_removed_upload_leaves_nothing_and_takes_nothing_else(film, service, w
     chat_server.answer = lambda number, request: completion(f"A secret {number}.")
     private = colour_video(Path("private.mp4"), ("yellow", 2), ("white", 2))
     digest = service.add(BytesIO(private.read_bytes()), "private.mp4").video
-    while service.jobs.active():
+    while service.jobs.unfinished():
         threading.Event().wait(0.05)
     service.describe(clip := service.library.video(digest).clip, 2.0, True).result()
     still(clip, 1, Workdir(work))

@@ -15,6 +15,7 @@ from tests.support.colours import colour_video
 from vidcap.files import file_digest
 from vidcap.pipeline.captioning.loading import choose
 from vidcap.pipeline.corpus.corrections import usable_corrections
+from vidcap.server.folders import Folders
 from vidcap.server.routes import create_app
 from vidcap.server.service import Service
 from vidcap.workspace import Workdir
@@ -33,7 +34,8 @@ def api(model, work):
     """Its addresses are those of a film with three cues."""
     path = colour_video(Path("film.mp4"), ("red", 4), ("green", 4), ("blue", 4))
     vidcap.load(**model).caption_all(path, segments=4)
-    app = create_app(Service(choose("mock", Workdir(work), server=model["server"])))
+    service = Service(choose("mock", Workdir(work), server=model["server"]))
+    app = create_app(service, Folders([], service))
     with TestClient(app, base_url=f"http://testserver/api/videos/{file_digest(path)}") as client:
         yield client
 

@@ -9,7 +9,7 @@ from tests.support import VIDCAP
 @contextmanager
 def serving(work, *flags):
     """A client of a real `vidcap serve`."""
-    command = [*VIDCAP, "--workdir", work, "serve", "--port", "0", *flags]
+    command = [*VIDCAP, *(["--workdir", work] if work else []), "serve", "--port", "0", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             with httpx.Client(base_url=process.stdout.readline().split()[-1], timeout=120, trust_env=False) as client:

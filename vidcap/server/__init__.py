@@ -13,9 +13,9 @@ from vidcap.errors import VidcapError
 from vidcap.pipeline.captioning.loading import Choice
 from vidcap.server.folders import Folders
 from vidcap.server.guard import Guard, Policy
-from vidcap.server.overview import Overseer
 from vidcap.server.routes import create_app
 from vidcap.server.service import Service
+from vidcap.workspace.backlog import NEEDS
 
 __all__ = ["Policy", "serve"]
 _SWITCH_SECONDS = 0.0005  # a request gives up Python's lock at each file that it reads, and must soon have it back
@@ -36,17 +36,17 @@ def serve(
     with listener, suppress(KeyboardInterrupt):
         service = Service(choice)
         with closing(service.jobs), closing(Folders(watched, service)) as folders:
-            overseer = Overseer(service, folders)
-            threading.Thread(target=_look_ahead, args=[overseer], daemon=True).start()
+            threading.Thread(target=_look_ahead, args=[service], daemon=True).start()
             # No access log: an address may hold the token.
-            app = Guard(create_app(service, overseer), policy)
+            app = Guard(create_app(service, folders), policy)
             config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", lifespan="off")
             host = f"[{policy.host}]" if family == socket.AF_INET6 else policy.host
             ready(f"http://{host}:{listener.getsockname()[1]}/" + ("?token=TOKEN" if policy.token else ""))
             uvicorn.Server(config).run([listener])
 
 
-def _look_ahead(overseer: Overseer) -> None:
+def _look_ahead(service: Service) -> None:
     """The first look through a large library takes seconds. A request meets any fault again, and reports it."""
     with suppress(VidcapError):
-        overseer.overview()
+        for need in NEEDS:
+            service.upkeep.lacks.lacking(need, service.library.videos())

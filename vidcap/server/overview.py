@@ -56,7 +56,7 @@ class Attention(BaseModel):
     shown: Annotated[list[str], Field(max_length=200, description="Those whose cards are on screen.")] = []
 
 
-class Overseer:
+class _Overseer:
     def __init__(self, service: Service, folders: Folders) -> None:
         self._service, self._folders, self._run = service, folders, secrets.token_hex(8)
         self._lacking: dict[Need, tuple[object, set[str]]] = {}  # each with the stamp that it holds for
@@ -122,8 +122,8 @@ def _file(job: Job) -> str:
     return job.video or job.id
 
 
-def overseeing(service: Service, overseer: Overseer) -> APIRouter:
-    api = APIRouter(prefix="/api")
+def overseeing(service: Service, folders: Folders) -> APIRouter:
+    api, overseer = APIRouter(prefix="/api"), _Overseer(service, folders)
 
     @api.get("/library")
     def library() -> Overview:

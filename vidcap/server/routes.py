@@ -17,11 +17,12 @@ from vidcap import __version__
 from vidcap.configs.options import parse_segments
 from vidcap.errors import UsageError, VidcapError, VideoError
 from vidcap.server.browsing import browsing
+from vidcap.server.folders import Folders
 from vidcap.server.guard import UPLOADS
 from vidcap.server.jobs import Stopped
 from vidcap.server.library import Unknown
 from vidcap.server.narration import narrating
-from vidcap.server.overview import Overseer, overseeing
+from vidcap.server.overview import overseeing
 from vidcap.server.rating import Rater
 from vidcap.server.schemas import Ballot, Description, Job, SideBySide, Vote
 from vidcap.server.scripting import scripting
@@ -47,7 +48,7 @@ _STATUSES = {
 _DOCUMENTS = {"vtt": "text/vtt", "srt": "text/plain", "csv": "text/csv"}
 
 
-def create_app(service: Service, overseer: Overseer) -> FastAPI:
+def create_app(service: Service, folders: Folders) -> FastAPI:
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(title="vidcap", version=__version__, docs_url=None, redoc_url=None)
     for kind in _STATUSES:
@@ -55,7 +56,7 @@ def create_app(service: Service, overseer: Overseer) -> FastAPI:
     for routes in (_describing, browsing, _rating, scripting):
         app.include_router(routes(service))
     studio = Studio(service)
-    for router in (speaking(studio), narrating(studio), timeline(service, studio), overseeing(service, overseer)):
+    for router in (speaking(studio), narrating(studio), timeline(service, studio), overseeing(service, folders)):
         app.include_router(router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app

@@ -60,7 +60,9 @@ class ShownLine(Line):
 class Details(BaseModel):
     id: str
     video: str
-    sound: bool = Field(default=False, description="Whether it is a sound file. It then has no descriptions, and 0 seconds.")
+    sound: bool = Field(
+        default=False, description="Whether it is a sound file. It then has no descriptions, and 0 seconds."
+    )
     seconds: float
     long: bool = Field(description="Whether it is too long for one sentence.")
     uploaded: bool

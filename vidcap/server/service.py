@@ -17,7 +17,18 @@ from vidcap.pipeline.erasing import erase
 from vidcap.pipeline.library import STAGES
 from vidcap.server.jobs import Jobs, Report, Task, new_job
 from vidcap.server.library import Library, Unknown, Uploads
-from vidcap.server.schemas import Addition, Card, Description, Details, Line, NewCorrection, Page, ShownLine, Times, Undoable
+from vidcap.server.schemas import (
+    Addition,
+    Card,
+    Description,
+    Details,
+    Line,
+    NewCorrection,
+    Page,
+    ShownLine,
+    Times,
+    Undoable,
+)
 from vidcap.server.searching import Search
 from vidcap.server.upkeep import LONG, Upkeep, describing
 from vidcap.text.cues import Cue, shown_times
