@@ -64,7 +64,7 @@ def test_a_runs_name_cannot_leave_the_working_folder(project, cli):
     assert "cannot name a run" in cli("train", "--name", "../../x", status=2).stderr
 
 
-def test_the_working_folder_is_the_flag_then_the_variable_then_the_default(cli, monkeypatch, work):
+def test_the_working_folder_is_the_flag_then_the_variable_then_the_default(cli, monkeypatch, work, exports):
     assert f"{Path.cwd()}/mine\n" in cli("--workdir", "mine", "status").stdout
     assert f"{work}\n" in cli("status").stdout
     monkeypatch.delenv("VIDCAP_WORKDIR")

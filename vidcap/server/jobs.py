@@ -71,7 +71,7 @@ class Jobs:
         self._ended = deque[tuple[int, Job]](maxlen=_MOST_ENDED)
         self._failures: dict[tuple[str, str], Job] = {}  # until they are dismissed or tried again
         self._open: str | None = None
-        self._shown: Sequence[str] = ()
+        self._shown: dict[str, None] = {}
         self._closed = False
         self._lock = threading.RLock()
 
@@ -103,7 +103,7 @@ class Jobs:
 
     def attend(self, opened: str | None, shown: Sequence[str]) -> None:
         """Work on the video that is open comes before any other, and work on those that are shown is next in line."""
-        self._open, self._shown = opened, shown
+        self._open, self._shown = opened, dict.fromkeys(shown)
 
     def record(self, job: Job) -> Job:
         """One that ended as it began."""
@@ -137,9 +137,9 @@ class Jobs:
         with self._lock:
             return list(self._failures.values())
 
-    def urgency(self, task: Task) -> tuple[bool, bool, int]:
-        """The least is the most urgent."""
-        return task.lane != "brief", task.job.video != (self._open or ""), _RANKS[task.lane]
+    def turn(self, task: Task) -> tuple[object, ...]:
+        """Sorts tasks roughly as they will be done, with those that are running first."""
+        return task.job.state == "waiting", self._urgency(task), task.job.video not in self._shown, task.number
 
     # Ending
 
@@ -192,14 +192,18 @@ class Jobs:
             seen = (task for video in videos for task in self._unfinished.get(video, ()) if task.lane in lanes)
             firsts = (next(iter(self._waiting[lane])) for lane in lanes if self._waiting[lane])
             waiting = (task for task in (*seen, *firsts) if task in self._waiting[task.lane])
-            if not (best := min(waiting, key=self.urgency, default=None)):
+            if not (best := min(waiting, key=self._urgency, default=None)):
                 return None
             is_deep = self._paused[thread] > _MOST_PAUSED and best.lane != "brief"
-            if ahead_of and (is_deep or self.urgency(best) >= self.urgency(ahead_of)):
+            if ahead_of and (is_deep or self._urgency(best) >= self._urgency(ahead_of)):
                 return None
             del self._waiting[best.lane][best]
             best.job.state = "running"
             return best
+
+    def _urgency(self, task: Task) -> tuple[bool, bool, int]:
+        """The least is the most urgent."""
+        return task.lane != "brief", task.job.video != (self._open or ""), _RANKS[task.lane]
 
     def _run(self, task: Task) -> None:
         job, outcome = task.job, None

@@ -65,7 +65,8 @@ class _Overseer:
     def overview(self) -> Overview:
         service, changes = self._service, self._service.jobs.changes
         videos, away, absences, edition, revision, _ = service.library.contents()
-        tasks, failures = service.jobs.unfinished(), service.jobs.failures()
+        tasks = [task for task in service.jobs.unfinished() if task.active or task.job.stopping]
+        failures = service.jobs.failures()
         stamps = {need: (edition, revision, service.upkeep.lacks.stamp(need)) for need in NEEDS}
         making, coming = defaultdict[Need, set[str | None]](set), Counter[Need]()
         for task in tasks:
@@ -103,9 +104,7 @@ class _Overseer:
         return known[1]
 
     def _rows(self, tasks: list[Task], failures: list[Job], listed: dict[str, Entry]) -> list[Work]:
-        def turn(task: Task) -> tuple[object, ...]:
-            return task.job.state == "waiting", self._service.jobs.urgency(task), task.number
-
+        turn = self._service.jobs.turn
         first = [task.job for task in nsmallest(len(NEEDS) * _MOST_ROWS, tasks, key=turn)]
         rows: dict[str, Work] = {}
         for jobs, most in ((failures[::-1], _MOST_FAILURES), (first, _MOST_ROWS)):

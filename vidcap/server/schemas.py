@@ -61,7 +61,7 @@ class Details(BaseModel):
     id: str
     video: str
     sound: bool = Field(
-        default=False, description="Whether it is a sound file. It then has no descriptions, and 0 seconds."
+        default=False, description="Whether it is a sound file. Its `seconds` are then 0."
     )
     seconds: float
     long: bool = Field(description="Whether it is too long for one sentence.")

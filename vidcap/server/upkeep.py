@@ -70,18 +70,23 @@ class Upkeep:
         """What the user is looking at comes first. A clip that is open is described, unless it is left too soon."""
         key = opened.clip.digest if opened else None
         self._jobs.attend(key, shown)
-        is_lacking = opened and key and self.lacks.lacking("description", {key: opened})
-        # A model takes long over a film, so that waits to be asked for.
-        is_wanted = opened and is_lacking and (opened.segments or self._library.length(opened.clip) <= LONG)
         with self._lock:
             if self._passing and self._passing.digest != key:
                 left, self._passing = self._tasks.get(self._passing), None
                 if left and (left.job.state == "waiting" or left.job.segments):
                     self._jobs.stop(lambda job: job is left.job)
-            if opened and key and is_wanted and (step := Step(key, "description")) not in self._given_up:
-                if not any(task.job.makes == "description" for task in self._jobs.of(key)):
-                    self._passing = step
-                    self._hurry(step, opened.clip, opened.segments)
+        if opened and self._is_worth_describing(opened):
+            with self._lock:
+                if not any(task.job.makes == "description" for task in self._jobs.of(opened.clip.digest)):
+                    self._passing = Step(opened.clip.digest, "description")
+                    self._hurry(self._passing, opened.clip, opened.segments)
+
+    def _is_worth_describing(self, video: Entry) -> bool:
+        """Unasked. A model takes long over a film, so that waits to be asked for."""
+        key = video.clip.digest
+        if Step(key, "description") in self._given_up or not self.lacks.lacking("description", {key: video}):
+            return False
+        return bool(video.segments) or self._library.length(video.clip) <= LONG
 
     def make_findable(self, videos: list[Entry]) -> None:
         """For those that a search has nothing to go on for. Each is tried once, so that Stop holds."""
