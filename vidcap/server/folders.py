@@ -29,7 +29,8 @@ from vidcap.workspace.places import Place, State, folder_mark, is_missing, lost_
 log = logging.getLogger(__name__)
 _TICK = 1.0  # seconds
 _SETTLED = 2.0  # seconds for which a file must not have changed, as it may be being copied
-_ANYWAY, _REST = 60, 50  # a network drive sends no events: seconds between looks, and times as long as a look takes
+_ANYWAY = 60  # seconds between looks, as a network drive sends no events
+_REST, _MOST_REST = 3, 5.0  # after a look, as a recording sends events for hours: times as long as it took, and seconds
 _FIRST, _MOST = 4, 500  # files at once. The first few are shown soon, and each lot costs a look through the library
 
 
@@ -46,9 +47,14 @@ class Folders:
         self._service, self._catalogue = service, Catalogue(service.workdir)
         self._seen: dict[Path, _Seen] = {}
         self._unsettled: dict[Path, tuple[str | None, float]] = {}  # each one's stamp, and since when it has had it
+        self._is_stopped = False
         self._closing, self._thread = threading.Event(), threading.Thread(target=self._follow, daemon=True)
         if self.paths:
             self._thread.start()
+
+    def stop_indexing(self) -> None:
+        """The files that have been found so far are still listed, but no work is started on them."""
+        self._is_stopped = True
 
     def close(self) -> None:
         self._closing.set()
@@ -56,18 +62,18 @@ class Folders:
             self._thread.join(_TICK)
 
     def _follow(self) -> None:
-        due, is_first = 0.0, True
+        is_first = True
         while not self._closing.is_set():
-            marks, due = self._marks(), 0
+            marks, due = self._marks(), 0.0
             with closing(self._events()) as events:
                 for has_changed in events:
                     if self._marks() != marks:  # a drive has come or gone, and its events with it
                         break
                     if has_changed or self._unsettled or time.monotonic() > due:
-                        started = time.process_time()
+                        started = time.thread_time()
                         self._look(is_first)
-                        is_first, cost = False, time.process_time() - started
-                        due = time.monotonic() + min(max(_ANYWAY, _REST * cost), 10 * _ANYWAY)
+                        is_first, due = False, time.monotonic() + _ANYWAY
+                        self._closing.wait(min(_REST * (time.thread_time() - started), _MOST_REST))
 
     def _marks(self) -> list[str]:
         return [folder_mark(str(path)) for path in self.paths]
@@ -98,9 +104,9 @@ class Folders:
             videos, _ = find_videos(self.paths, self._service.workdir.root, sound=True)
             stamps = {video.path: stamp_of(video.path) for video in videos}
             left = {path: seen for path, seen in self._seen.items() if stamps.get(path, "") != seen.stamp}
-            for path, seen in left.items():
-                del self._seen[path]
-                self._service.jobs.dismiss(lambda job, digest=seen.digest: job.video == digest)  # type: ignore[misc]
+            self._seen = {path: seen for path, seen in self._seen.items() if path not in left}
+            outdated = {seen.digest for seen in left.values() if seen.digest}
+            self._service.jobs.dismiss(lambda job: job.video in outdated)
             self._take_in(self._settled([video for video in videos if video.path not in self._seen], stamps), stamps)
             if left or is_first:
                 self._let_go(left)
@@ -121,7 +127,7 @@ class Folders:
         return [video for video in videos if video.path not in self._unsettled]
 
     def _take_in(self, videos: list[Video], stamps: dict[Path, str | None]) -> None:
-        size = _FIRST
+        size, self._is_stopped = _FIRST, False
         while videos and not self._closing.is_set():
             self.unread = len(videos) + len(self._unsettled)
             lot, videos, started = videos[:size], videos[size:], time.monotonic()
@@ -129,7 +135,8 @@ class Folders:
             size = min(2 * size, _MOST) if time.monotonic() - started < 5 * _TICK else size
             self._catalogue.add_to_be_indexed(clips)
             digests, listed = {clip.path: clip.digest for clip in clips}, self._service.library.videos()
-            self._service.upkeep.want(STAGES, digests.values())
+            if not self._is_stopped:
+                self._service.upkeep.want(STAGES, digests.values())
             if any(clip.digest not in listed for clip in clips):  # they have failed before
                 causes |= self._catalogue.failures()
             for video in (video for video in lot if stamp_of(video.path) == stamps[video.path]):

@@ -67,7 +67,8 @@ class _Overseer:
         videos, away, absences, edition, revision, _ = service.library.contents()
         tasks = [task for task in service.jobs.unfinished() if task.active or task.job.stopping]
         failures = service.jobs.failures()
-        stamps = {need: (edition, revision, service.upkeep.lacks.stamp(need)) for need in NEEDS}
+        stamps: dict[Need, object] = {need: (edition, service.upkeep.lacks.stamp(need)) for need in NEEDS}
+        stamps["description"] = revision, stamps["description"]  # the catalogue says how each video is cut
         making, coming = defaultdict[Need, set[str | None]](set), Counter[Need]()
         for task in tasks:
             if task.job.makes and task.active:
@@ -165,6 +166,8 @@ def overseeing(service: Service, folders: Folders) -> APIRouter:
     @api.delete("/jobs", status_code=204)
     def stop_all(video: str | None = None) -> None:
         """Stop all work, or all on one video."""
+        if video is None:
+            folders.stop_indexing()
         service.upkeep.stop(lambda each: video in (None, each.video))
 
     @api.delete("/failures", status_code=204)

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vidcap.data.examples import Example
 from vidcap.data.names import has_sound_extension
+from vidcap.errors import VidcapError
 from vidcap.files import folder_stamp
 from vidcap.pipeline.captioning import Said
 from vidcap.pipeline.captioning.descriptions import Descriptions
@@ -115,7 +116,7 @@ class Search:
 
     def _catch_up(self) -> None:
         self._timer.release()
-        with self._lock:
+        with self._lock, suppress(VidcapError):  # the next search meets it again
             if (state := self._now()) != self._state:
                 self._refresh(state)
                 self.catch_ups += 1

@@ -26,6 +26,7 @@ function picture({ video, sound, start, end, time }, spare) {
   if (sound) return make("span", { className: "picture sound" });
   const src = stillAddress(video, time ?? (start == null ? null : (start + end) / 2));
   const image = spare.get(src) ?? make("img", { className: "picture", alt: "", loading: "lazy", src });
+  image.onerror = () => image.replaceWith(make("span", { className: "picture" }));
   spare.delete(src);
   return image;
 }

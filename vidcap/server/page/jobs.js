@@ -29,7 +29,7 @@ function ofFile(file) {
 }
 
 function ofWork({ id, video, listed, jobs, failures }, file) {
-  const [job, ...rest] = jobs.filter(({ state }) => state !== "stopped");
+  const job = jobs.find((each) => each.state !== "stopped");
   const isStopping = !job && jobs.length > 0;
   const doing = job && (job.state === "waiting" ? `${job.title}: waiting its turn` : withShare(job.title, job.progress));
   const text = isStopping ? "Stopping, once the clip in hand is done" : doing;
@@ -39,7 +39,7 @@ function ofWork({ id, video, listed, jobs, failures }, file) {
     key: video ?? id,
     name: file?.name ?? id,
     video: listed ? video : null,
-    text: [file?.known && file.text, text, rest.length && `${rest.length} more to do`].filter(Boolean).join(" · "),
+    text: [file?.known && file.text, text].filter(Boolean).join(" · "),
     failure: [...causes.values()].join(" "),
     share: job?.state === "running" ? job.progress : 0,
     isStopping,
