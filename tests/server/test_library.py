@@ -111,7 +111,8 @@ def test_a_removed_upload_leaves_nothing_and_takes_nothing_else(film, service, w
         assert digest not in str(path) and b"secret" not in content and b"private" not in content, path
         assert digest.encode() not in content or path.name == "catalogue.sqlite", path
     index = stored(work / "index")
-    assert found(service, "green")[0] == (SAID[1], 4, 8) and stored(work / "index") == index and len(index) == 2
+    assert found(service, "green")[0] == (SAID[1], 4, 8) and stored(work / "index") == index
+    assert [path.suffix for path in index].count(".safetensors") == 2
 
 
 def test_removing_an_upload_spares_the_users_own_copy(service, model, chat_server):

@@ -42,7 +42,7 @@ class Indexer:
         self._workdir, self._ray = workdir, ray
         self._sight = Sight(workdir, device, options, ray)
         self._hearing = Hearing(workdir, device, any_transcript=True)
-        self._screen_text, self._words = ScreenText(workdir, options), WordIndex(workdir)
+        self._screen_text = ScreenText(workdir, options)
 
     def index(self, clips: list[Clip], stages: Iterable[Stage], unread: dict[Path, str] | None = None) -> Report:
         """A clip that fails in one stage is left out of the later ones. `unread` files are reported as failed too."""
@@ -53,7 +53,7 @@ class Indexer:
             # They join the library only now, or a search meanwhile would start on them too.
             Catalogue(self._workdir).add_indexed([clip for clip in wanted if clip.path not in failed])
             if stage != "sight":
-                self._words.catch_up({clip.digest for clip in wanted})
+                WordIndex(self._workdir).catch_up({clip.digest for clip in wanted})
             if any(clip.path not in failed for clip in wanted):
                 note_indexed(self._workdir)
         return conclude(self._workdir, clips, attempted, failed)

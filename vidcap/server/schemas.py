@@ -60,9 +60,7 @@ class ShownLine(Line):
 class Details(BaseModel):
     id: str
     video: str
-    sound: bool = Field(
-        default=False, description="Whether it is a sound file. Its `seconds` are then 0."
-    )
+    sound: bool = Field(default=False, description="Whether it is a sound file. Its `seconds` are then 0.")
     seconds: float
     long: bool = Field(description="Whether it is too long for one sentence.")
     uploaded: bool

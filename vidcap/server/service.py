@@ -192,11 +192,12 @@ class Service:
             with self.search.paused():
                 erase([key], self.workdir)
 
+        if self.uploads.holds(clip := self.library.video(key).clip):
+            self.upkeep.stop(lambda job: job.video == key)
+            self.jobs.after(key, tidy)
         with self.search.paused():
-            self.uploads.remove(self.library.video(key).clip)
-        self.upkeep.stop(lambda job: job.video == key)
+            self.uploads.remove(clip)
         self.jobs.dismiss(lambda job: job.video == key)
-        self.jobs.after(key, tidy)
 
     # Editing
 
