@@ -85,7 +85,9 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Sound:
+class Sound(Chunk):
+    """A chunk with no frames."""
+
     samples: np.ndarray
 
 
@@ -132,7 +134,7 @@ class Finding(Done):
     wrong: tuple[Path, ...] = ()
 
 
-Event = Chunk | Sound | Done | Failed
+Event = Chunk | Done | Failed
 
 
 def send(message: object, pipe: IO[bytes]) -> None:

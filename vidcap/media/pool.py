@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import IO, Generic, TypeVar, cast
 
 from vidcap.configs import limits
-from vidcap.media.jobs import READY, Done, Event, Failed, FileJob, Recognition, send
+from vidcap.media.jobs import READY, Chunk, Event, Failed, FileJob, Recognition, send
 
 J = TypeVar("J", bound=FileJob | Recognition)
 _START_SECONDS = 60  # imports on a busy machine are not a stall
@@ -53,7 +53,7 @@ class _Process:
             while True:
                 if (event := self._receive()) is not None:  # None is a heartbeat
                     yield event
-                    if isinstance(event, Done | Failed):
+                    if not isinstance(event, Chunk):
                         return
         except (EOFError, OSError, pickle.UnpicklingError):
             self.kill()
@@ -184,7 +184,7 @@ class _Pool(Generic[J]):
 
 
 def run_jobs(jobs: Sequence[J], workers: int) -> Generator[tuple[J, Event], None, None]:
-    """Each job's pieces in order, then one Done or Failed. Jobs interleave. Close the generator to stop early."""
+    """Each job's chunks in order, then one Done or Failed. Jobs interleave. Close the generator to stop early."""
     pool = _Pool(jobs, min(workers, len(jobs)))
     try:
         remaining = len(jobs)
@@ -192,7 +192,7 @@ def run_jobs(jobs: Sequence[J], workers: int) -> Generator[tuple[J, Event], None
             item = pool.events.get()
             if isinstance(item, Exception):
                 raise item
-            remaining -= isinstance(item[1], Done | Failed)
+            remaining -= not isinstance(item[1], Chunk)
             yield item
         pool.finish()
     finally:

@@ -55,10 +55,10 @@ class _Worker:
         if isinstance(job, jobs.Listening):
             reader = SoundReader(job.video, job.index, job.rate, self._beat)
             for block in _while_unchanged(reader.blocks(), job.video, _checked_stamp(job)):
-                send(jobs.Sound(block), self._parent)
+                send(jobs.Sound([reader.seconds], [False], [], [], block), self._parent)
             return jobs.Listened("pyav", reader.seconds, tuple(reader.damaged))
         _checked_stamp(job)
-        return jobs.Tracks("pyav", parts=tuple(read_word_tracks(job.video, self._beat)))
+        return jobs.Tracks("pyav", parts=() if job.video.is_dir() else tuple(read_word_tracks(job.video, self._beat)))
 
     def _sample(self, job: Job) -> Done:
         if job.form and frame_cache.is_sound(job.cached_frames, self._beat):

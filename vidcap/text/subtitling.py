@@ -62,7 +62,7 @@ def _cues(words: Sequence[Cue], longest: float = _LONGEST) -> list[Cue]:
     breaks = [0.0, *(_break_cost(*pair) for pair in pairwise(words)), 0.0]  # before each word, and at the end
     best: list[tuple[float, int, str]] = [(0.0, 0, "")]  # for the first n words: the cost, and the last cue
     for last in range(1, len(words) + 1):
-        options = []
+        options: list[tuple[float, int, str]] = []
         for first in reversed(range(last)):
             layout = _lines(words[first:last], breaks[first:last])
             if layout is None or (options and words[last - 1].end - words[first].start > longest):

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import vidcap
 from tests.support import needs_ffmpeg, stored
-from tests.support.colours import colour_video
+from tests.support.colours import colour_video, plain
 from tests.support.words import TRAIN, recording, sound_of, subtitles, titled_video
 from vidcap.files import file_digest
 from vidcap.pipeline.erasing import erase
@@ -106,8 +107,11 @@ def test_shards_add_up_and_a_sound_file_is_found(colour_sight):
     recording("videos/one.opus", sound_of(6, {2: TRAIN}))
     for colour in ("red", "green", "blue"):
         colour_video(Path(f"videos/{colour[0]}.mp4"), (colour, 1))
+    Path("videos/stills").mkdir()
+    for number in range(12):
+        Image.fromarray(plain("white")).save(f"videos/stills/frame{number}.png")
     parts = [vidcap.index("videos", shard=f"{number}/2").done for number in range(2)]
-    assert all(parts) and sorted(parts[0] + parts[1]) == ["b", "g", "one", "r"]
+    assert all(parts) and sorted(parts[0] + parts[1]) == ["b", "g", "one", "r", "stills"]
     assert good("the morning train to London") == [("one", "speech", 2)] and good("blue") == [("b", "sight", 0)]
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from vidcap.configs.pretrained import MULTILINGUAL_ENCODER, SENTENCE_ENCODER
 from vidcap.files import key_of
 from vidcap.pipeline.hearing.dialogue import stored_dialogue
+from vidcap.pipeline.hearing.tracks import Transcript
 from vidcap.pipeline.screen_text import stored_titles
 from vidcap.pipeline.searching import text_index
 from vidcap.pipeline.searching.phrases import Found, Phrase, terms_of
@@ -199,15 +200,20 @@ def _removing(digests: Iterable[str]) -> list[Change]:
 
 
 def _passages(digest: str, workdir: Workdir) -> Iterator[_Passage]:
-    """The larger encoder, which knows other languages, is needed only for a video that is in one."""
     transcripts = dialogue.transcripts if (dialogue := stored_dialogue(digest, workdir)) else []
-    encoders = [SENTENCE_ENCODER if each.language == "en" else MULTILINGUAL_ENCODER for each in transcripts]
+    encoders = list(map(_encoder_for, transcripts))
     for transcript, encoder in zip(transcripts, encoders, strict=True):
         cues = [Cue(*cue.span, unbroken(cue.caption)) for cue in transcript.cues]
         yield from (_Passage("speech", own, after, encoder) for own, after in _sentences(cues))
     for title in stored_titles(digest, workdir) or ():
         cue = Cue(title.start, title.end, title.caption.replace("\n", " "))
         yield _Passage("text", [cue], [], next(iter(encoders), SENTENCE_ENCODER))
+
+
+def _encoder_for(transcript: Transcript) -> str:
+    """The larger one, which knows other languages, is downloaded only for a video that is in one."""
+    unclear = transcript.language is None and all(cue.caption.isascii() for cue in transcript.cues)
+    return SENTENCE_ENCODER if transcript.language == "en" or unclear else MULTILINGUAL_ENCODER
 
 
 def _sentences(cues: Sequence[Cue]) -> Iterator[tuple[list[Cue], list[Cue]]]:
