@@ -135,4 +135,5 @@ def contact_sheet(pictures: Mapping[str, Path], columns: int = 4) -> bytes:
         left, top = number % columns * across + 6, number // columns * down + 6
         sheet.paste(image, (left, top))
         pen.text((left, top + height + 3), name, "white", font)
-    return to_jpeg(np.asarray(sheet))
+    sheet.save(buffer := io.BytesIO(), "JPEG", quality=80)
+    return buffer.getvalue()

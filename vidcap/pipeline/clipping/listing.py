@@ -20,7 +20,7 @@ from vidcap.workspace import Workdir
 from vidcap.workspace.outputs import remember
 
 log = logging.getLogger(__name__)
-_ON_A_SHEET = 100
+_ON_A_SHEET = 40
 
 
 @dataclass(frozen=True)
