@@ -161,7 +161,7 @@ def library(options):
     videos += [clip for clip in clips if clip not in chosen]
     for clip in sorted(options.data.glob("speech/*.mp4")):  # away from their subtitles
         videos.append(Path(shutil.copy(clip, folder)))
-    for clip, sound in zip(clips, sorted(options.data.glob("speech/*-0000.opus"))[: 100 - len(videos)], strict=False):
+    for clip, sound in zip(clips, sorted(options.data.glob("speech/*-000[01].opus"))[: 100 - len(videos)], strict=False):
         videos.append(target := folder / f"{sound.stem}.mp4")
         if not target.exists():
             ffmpeg(
