@@ -300,7 +300,7 @@ if __name__ == "__main__":
     parser.add_argument("files", nargs="*", type=Path, help="silence: music and effects")
     parser.add_argument("--data", type=lambda path: Path(path).resolve(), default=Path("data").resolve())
     parser.add_argument("--model", help="errors, memory: another Whisper")
-    parser.add_argument("--seed", type=int, default=0, help="find: choose settings with another")
+    parser.add_argument("--seed", type=int, default=1, help="find: of the names and slates")
     parser.add_argument("--seconds", type=int, default=600, help="speed, index")
     parser.add_argument("--rounds", type=int, default=1, help="speed, index")
     parser.add_argument("--against", nargs="*", default=["batched", "batched with words", "plain"], help="speed")
