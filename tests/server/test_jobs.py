@@ -13,6 +13,7 @@ from PIL import Image
 
 from tests.server.site import new_video
 from tests.support.chat_server import completion, refusal
+from tests.support.words import RATE, recording
 from vidcap.files import bytes_digest
 from vidcap.server.jobs import Jobs, Task, new_job
 from vidcap.workspace import Workdir
@@ -99,6 +100,23 @@ def test_only_an_upload_is_removed_and_a_download_is_known_as_the_models(site):
     assert [site.client.delete(address).status_code for _ in range(2)] == [204, 404]
     assert site.client.delete(f"api/videos/{own}/corrections").status_code == 404
     assert not (site.work / "uploads" / bytes_digest(content)).exists()
+
+
+def test_a_sound_file_is_only_transcribed_and_its_copy_is_known(site):
+    def send(name, content):
+        return site.client.post("api/videos", files={"file": (name, content)})
+
+    content = recording("quiet.wav", np.zeros(RATE)).read_bytes()
+    assert send("junk.mp3", b"junk").status_code == 422
+    first = send("quiet.wav", content).json()
+    site.wait_for(first["video"], state="done")
+    again = send("copy.wav", content).json()
+    assert [(job["id"], job["makes"], job["known"]) for job in (first, again)] == [
+        ("quiet", "speech", False),
+        ("quiet", None, True),
+    ]
+    assert site.client.get(f"api/videos/{first['video']}/transcript").json() == {"heard": True, "transcripts": []}
+    assert site.client.post("api/library/describe").json() == site.client.post("api/library/index").json() == 0
 
 
 def test_a_frame_that_is_wanted_alone_is_the_one_at_that_time(site):

@@ -37,7 +37,7 @@ class Contents(NamedTuple):
     absences: list[str]
     edition: int  # counts the changes to those, except to how a video is described
     revision: int | None  # the catalogue's
-    stamps: dict[Path, object]  # of what would change if a video came or went
+    stamps: dict[Path, tuple[int, ...] | None]  # of what would change if a video came or went
 
 
 class Library:
@@ -59,10 +59,10 @@ class Library:
     def add_captioned(self, clip: Clip, segments: Segments | None) -> None:
         """If nothing else was written meanwhile, only this video is looked at again."""
         with self._lock:
-            old = self._contents
+            old, before = self._contents, self._catalogue.revision()
             self._catalogue.add_captioned([clip], segments)
             revision, found = self._catalogue.revision(), self._catalogue.library(clip.digest)
-            if revision - 1 == old.revision and found and clip.digest in old.videos:
+            if old.revision == before == revision - 1 and found and clip.digest in old.videos:
                 self._contents = old._replace(videos=old.videos | {clip.digest: found[0]}, revision=revision)
 
     def contents(self) -> Contents:

@@ -199,7 +199,8 @@ class Descriptions:
     @property
     def folders(self) -> list[Path]:
         """Where its captions are read from."""
-        return [(cache := self._cache).folder, *cache.earlier]
+        cache = self._cache
+        return [cache.folder, *cache.earlier]
 
     def uncaptioned(self, videos: Iterable[Entry]) -> list[Entry]:
         """Those that the model has said nothing of. It reads no caption, so it suits a whole library."""

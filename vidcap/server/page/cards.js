@@ -62,12 +62,14 @@ function download({ id, video, start, end }) {
   const name = `${id.replaceAll("/", "-")}${start == null ? "" : `-${Math.floor(start)}s`}.mp4`;
   const label = `Download ${start == null ? id : `the moment at ${clock(start)} of ${id}`} as .mp4`;
   const onclick = () => tell("Cutting it out. The download starts when that is done.");
-  return make("a", { className: "save", href: `api/videos/${video}/moment${times}`, download: name, ariaLabel: label, onclick }, ".mp4");
+  const href = `api/videos/${video}/moment${times}`;
+  return make("a", { className: "save", href, download: name, ariaLabel: label, onclick }, ".mp4");
 }
 
 /** Of a video that is out of reach, so it opens nothing. */
 export function absent({ id, caption }) {
-  const text = make("span", { className: "caption" }, make("span", { className: "tag warning" }, "Out of reach"), " ", caption);
+  const tag = make("span", { className: "tag warning" }, "Out of reach");
+  const text = make("span", { className: "caption" }, tag, " ", caption);
   return make("li", {}, make("div", {}, make("span", { className: "picture" }), text, named(id)));
 }
 

@@ -17,7 +17,8 @@ function entries() {
   const byVideo = new Map([...dropped].map((file) => [file.video, file]));
   const work = (state.overview?.work ?? []).map((each) => ofWork(each, byVideo.get(each.video)));
   const shown = new Set(work.map(({ key }) => key));
-  const files = [...dropped].filter((file) => !file.video || (byVideo.get(file.video) === file && !shown.has(file.video)));
+  const hasOwnRow = (file) => !file.video || (byVideo.get(file.video) === file && !shown.has(file.video));
+  const files = [...dropped].filter(hasOwnRow);
   const rank = ({ failure, stop, isStopping }) => (failure ? 0 : stop || isStopping ? 1 : 2);
   return [...files.map(ofFile), ...work].sort((one, other) => rank(one) - rank(other));
 }
@@ -31,7 +32,7 @@ function ofFile(file) {
 function ofWork({ id, video, listed, jobs, failures }, file) {
   const job = jobs.find((each) => each.state !== "stopped");
   const isStopping = !job && jobs.length > 0;
-  const doing = job && (job.state === "waiting" ? `${job.title}: waiting its turn` : withShare(job.title, job.progress));
+  const doing = job?.state === "waiting" ? `${job.title}: waiting its turn` : withShare(job?.title, job?.progress);
   const text = isStopping ? "Stopping, once the clip in hand is done" : doing;
   const causes = new Map(failures.toReversed().map(({ title, detail }) => [detail, `${title} failed: ${detail}`]));
   const stop = () => request("DELETE", video ? `jobs?video=${video}` : `jobs/${job.job}`);
@@ -58,7 +59,7 @@ function forget(files) {
 /** An element is kept for as long as its file is listed, so that its button keeps the focus. */
 function row({ key, name, video, text = "", failure = "", share, isStopping, stop, close }) {
   if (!rows.has(key)) {
-    const words = [make("strong"), " ", make("span", { className: "failed" }), " ", make("span", { className: "quiet" })];
+    const words = [make("strong"), ...["failed", "quiet"].flatMap((className) => [" ", make("span", { className })])];
     const link = make("a", {}, "Open");
     rows.set(key, make("li", {}, make("span", { className: "text" }, ...words), make("progress"), link, button("")));
   }
@@ -95,7 +96,9 @@ export function showWork() {
   if (focused) focused.focus({ preventScroll: true });
   for (const [key, element] of rows) if (!element.isConnected) rows.delete(key);
 
-  const parts = Object.entries(numbers).flatMap(([name, number]) => (number ? `${number.toLocaleString("en")} ${name}` : []));
+  const parts = Object.entries(numbers)
+    .filter(([, number]) => number)
+    .map(([name, number]) => `${number.toLocaleString("en")} ${name}`);
   const summary = byId("work").querySelector("summary");
   setText(summary, state.problem && at_work ? "The server does not answer" : parts.join(", "));
   summary.className = numbers.failed ? "alarming" : "";

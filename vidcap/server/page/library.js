@@ -101,9 +101,10 @@ function summarise(overview, query) {
   byId("describe-all").title = `Have ${model} describe ${count(lacking.description, "video")}`;
 
   const ways = Object.keys(WAYS).filter((need) => coming[need] && (query || need !== "description"));
-  const toCome = [unread && `${count(unread, "new file")} to read`, ...ways.map((need) => `${count(coming[need], "file")} ${WAYS[need]}`)];
+  const toCome = ways.map((need) => `${count(coming[need], "file")} ${WAYS[need]}`);
+  if (unread) toCome.unshift(`${count(unread, "new file")} to read`);
   const refreshing = query ? " The results refresh by themselves." : "";
-  note("coming", toCome.some(Boolean) && `Still to come in search: ${toCome.filter(Boolean).join(", ")}.${refreshing}`);
+  note("coming", toCome.length && `Still to come in search: ${toCome.join(", ")}.${refreshing}`);
   const missing = ["sight", "speech", "text"].filter((need) => lacking[need]).map((need) => WAYS[need]);
   const either = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(missing);
   note("unindexed", unindexed && `${count(unindexed, "file")} cannot yet be found ${either}.`);
@@ -138,7 +139,8 @@ async function browse(place, signal) {
     page = await ask(`videos?offset=${videos.length}&limit=${limit}`, { signal });
     videos.push(...page.videos);
   } while (page.videos.length && videos.length < Math.min(place.cards, page.total));
-  const away = state.overview?.away ? await ask(`videos?away=true&limit=${PAGE}`, { signal }) : { videos: [], total: 0 };
+  let away = { videos: [], total: 0 };
+  if (state.overview?.away) away = await ask(`videos?away=true&limit=${PAGE}`, { signal });
   draw("cards", videos);
   draw("away-cards", away.videos, absent);
   byId("more").hidden = videos.length >= page.total;

@@ -31,7 +31,8 @@ export async function refresh() {
   Object.assign(state, answer);
   const { at_work, unread } = state.overview ?? {};
   clearTimeout(timer);
-  timer = setTimeout(refresh, 1000 * (document.hidden ? HIDDEN_SECONDS : at_work || unread ? BUSY_SECONDS : IDLE_SECONDS));
+  const seconds = at_work || unread ? BUSY_SECONDS : IDLE_SECONDS;
+  timer = setTimeout(refresh, 1000 * (document.hidden ? HIDDEN_SECONDS : seconds));
   if (JSON.stringify(state) !== before) changes.dispatchEvent(new Event("change"));
 }
 

@@ -13,7 +13,8 @@ import { Transcript } from "./transcript.js";
 
 const NOTE_TIME_EVERY = 0.4; // seconds; browsers limit how often an address may change
 const failed = (error) => error.name === "AbortError" || complain(error.message);
-const describing = (video) => jobsOn(video).filter(({ makes, state }) => makes === "description" && state !== "stopped");
+const describing = (video) =>
+  jobsOn(video).filter(({ makes, state }) => makes === "description" && state !== "stopped");
 
 export async function showVideo(parameters, signal) {
   const address = `videos/${encodeURIComponent(parameters.get("video"))}`;
