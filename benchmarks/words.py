@@ -161,25 +161,12 @@ def library(options):
     videos += [clip for clip in clips if clip not in chosen]
     for clip in sorted(options.data.glob("speech/*.mp4")):  # away from their subtitles
         videos.append(Path(shutil.copy(clip, folder)))
-    for clip, sound in zip(clips, sorted(options.data.glob("speech/*-000[01].opus"))[: 100 - len(videos)], strict=False):
+    sounds = sorted(options.data.glob("speech/*-000[01].opus"))[: 100 - len(videos)]
+    for clip, sound in zip(clips, sounds, strict=False):
         videos.append(target := folder / f"{sound.stem}.mp4")
         if not target.exists():
-            ffmpeg(
-                "-stream_loop",
-                -1,
-                "-i",
-                clip,
-                "-i",
-                sound,
-                "-map",
-                "0:v",
-                "-map",
-                "1:a",
-                "-shortest",
-                "-s",
-                "640x360",
-                target,
-            )
+            joining = "-map 0:v -map 1:a -shortest -s 640x360".split()
+            ffmpeg("-stream_loop", -1, "-i", clip, "-i", sound, *joining, target)
     return videos, titles, [*names[15:], *(slate.lower() for slate in slates[15:])]
 
 
@@ -240,20 +227,7 @@ def index(options, folder):
     for clip in sorted(options.data.glob("footage/*.mp4")):
         if seconds < options.seconds and b"soun" in clip.read_bytes():
             clips.append(folder / clip.with_suffix(".ts").name)
-            fitting = [
-                "-vf",
-                "scale=640:360,setsar=1",
-                "-r",
-                25,
-                "-ar",
-                48000,
-                "-ac",
-                2,
-                "-c:v",
-                "libx264",
-                "-c:a",
-                "aac",
-            ]
+            fitting = "-vf scale=640:360,setsar=1 -r 25 -ar 48000 -ac 2 -c:v libx264 -c:a aac".split()
             ffmpeg("-i", clip, *fitting, "-preset", "veryfast", clips[-1])
             seconds += sample_video(clip, Sampling(1)).seconds
     (folder / "list.txt").write_text("".join(f"file '{clip.name}'\n" for clip in clips))
