@@ -128,11 +128,12 @@ class Life(RuleBasedStateMachine):
 
     @rule()
     def clean(self):
-        """Nothing is stale but the features of videos that are nowhere."""
+        """Nothing is stale but the features and words of videos that are nowhere."""
         before = {path for path in self.work.root.rglob("[!.]*") if path.is_file()}
         find_stale(self.work).remove()
         for path in (path for path in before if not path.exists()):
-            assert path.suffix == ".h5" and path.stem not in self.given.values()
+            assert path.suffix == ".h5" or path.parent in (self.work.transcripts, self.work.screen_text)
+            assert path.name.partition(".")[0] not in self.given.values()
 
     def teardown(self):
         self.clean()

@@ -133,9 +133,9 @@ def test_sight_that_came_from_misread_frames_is_indexed_again(work, colour_sight
 
     with away(work / "library.json"):
         vidcap.extract("videos", backbone=str(colour_sight))
-        assert vidcap.index("videos").done == []
+        assert vidcap.index("videos", only="sight").done == []
         assert {"clear", "layers"} <= set(seen("yellow"))
-    assert sorted(vidcap.index("videos").done) == WRONG
+    assert sorted(vidcap.index("videos", only="sight").done) == WRONG
     assert not {"clear", "layers"} & set(seen("yellow")) and "plain" in seen("red")
 
 

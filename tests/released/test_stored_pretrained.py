@@ -73,13 +73,16 @@ def test_the_server_answers_as_it_did_and_only_copies_its_index_of_captions(work
 
 def test_commands_find_their_work_done(work):
     before = stored(work)
-    assert "0 done, 6 cached, 0 failed" in run("index", "videos", "more").stdout
+    assert "0 done, 6 cached, 0 failed" in run("index", "videos", "more", "--only", "sight").stdout
     assert captions(run("caption", "videos", "--format", "jsonl")) == ANSWERS["tuned"]
     assert "2 corrections" in run("status").stdout
     assert stored(work) == before
     assert "is up to date" in run("train", "videos", "--config", "tuned.toml", "--name", "tuned").stdout
     touched = {path.name for path, state in stored(work).items() if state != before.get(path)}
     assert touched <= {"run.json", "data.json", "log.jsonl", "curves.png"}, "only where its videos are, and its curves"
+    features = stored(work / "features")
+    assert "6 done, 0 cached, 0 failed" in run("index", "videos", "more").stdout, "it lacked speech and text"
+    assert stored(work / "features") == features
 
 
 def test_search_finds_the_stored_caption_until_caption_makes_a_new_one():

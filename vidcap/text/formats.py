@@ -15,6 +15,9 @@ from vidcap.text.tokens import one_line
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 JOINER = "\u2060"  # has no width
 _WIDE = str.maketrans("<{}", "\uff1c\uff5b\uff5d")
+_STAMP = r"\d\d?(?:[:;.,] ?\d{1,3}){2,3}\b"
+# What a reader may take for the times of a cue, or of a damaged one.
+LIKE_TIMES = re.compile(rf"\d[\d:.,]*\s*-+>|(?:\d+\s+|\W*){_STAMP}\D{{1,12}}{_STAMP}|\d\d:\d\d:\d\d,\d{{3}}\W*$")
 
 
 @dataclass(frozen=True)
@@ -69,8 +72,8 @@ def span_suffix(start: float | None, end: float | None) -> str:
 
 def vtt_cue(start: float, end: float, text: str) -> str:
     """A backslash is escaped too where a reader could take it for one of ASS's codes."""
-    escaped = re.sub(r"\\(?=[Nnh])|(?<=\{)\\", "&#92;", html.escape(_in_lines(text, one_line), quote=False))
-    return f"{clock(start)} --> {clock(end)}\n{escaped}\n\n"
+    escaped = re.sub(r"\\(?=[Nnh])|(?<=\{)\\", "&#92;", html.escape(text, quote=False))
+    return f"{clock(start)} --> {clock(end)}\n{_in_lines(escaped, one_line)}\n\n"
 
 
 def _srt_cue(number: int, start: float, end: float, text: str) -> str:
@@ -78,8 +81,12 @@ def _srt_cue(number: int, start: float, end: float, text: str) -> str:
 
 
 def _in_lines(text: str, clean: Callable[[str], str]) -> str:
-    """A blank line would end the cue."""
-    return "\n".join(filter(None, map(clean, text.split("\n"))))
+    """A blank line would end the cue, and one that looks like times or a header would start another."""
+    lines = filter(None, map(clean, text.split("\n")))
+    return "\n".join(
+        re.sub(r"\d|^W", rf"\g<0>{JOINER}", line, count=1) if line == "WEBVTT" or LIKE_TIMES.match(line) else line
+        for line in lines
+    )
 
 
 def inert(text: str) -> str:

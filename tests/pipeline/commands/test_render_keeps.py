@@ -310,7 +310,7 @@ def ink(text, size, time=0.5, options=""):
     film = plain("a.mp4", 1, options, f"s={size}:r=2")
     vidcap.render(film, "out.mp4", script=script((time - 0.5, time + 0.5, text)), burn=True, overwrite=True)
     with av.open("out.mp4") as file:
-        return next(each for each in file.decode(video=0) if each.time >= time).to_ndarray(format="gray") > 100
+        return next(each for each in file.decode(video=0) if each.time >= time).to_ndarray(format="gray") > 50
 
 
 @pytest.mark.parametrize("size", ["180x320", "320x180"])

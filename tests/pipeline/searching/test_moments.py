@@ -68,7 +68,7 @@ def test_a_scene_that_shows_all_of_a_sentence_beats_a_frame_that_shows_half(tmp_
 
 def test_the_next_shot_of_a_scene_gives_way_to_other_scenes():
     def seen(digest, start, score):
-        return ranking.Candidate(digest, start, start + 5, start, "", score, score >= 0.45, by_sight=True)
+        return ranking.Candidate(digest, start, start + 5, start, "", score, score >= 0.45, "sight", by_sight=True)
 
     found = [seen("a", 0, 0.8), seen("a", 2, 0.79), seen("a", 5, 0.78), seen("a", 300, 0.7), seen("b", 0, 0.6)]
     ranked = ranking.ranked([*found, seen("c", 0, 0.4)])

@@ -147,7 +147,7 @@ def test_extracts_features_are_shared_and_only_the_hits_are_described(colour_sig
     assert (late.id, late.start, late.caption) == ("long", 60, chat_server.requests[1]["caption"])
     assert [*vidcap.search("green", top=1, **model), *vidcap.search("yellow", top=1, **model)] == [hit, late]
     assert len(chat_server.requests) == 2
-    assert len(vidcap.index("videos").cached) == 4
+    assert len(vidcap.index("videos", only="sight").cached) == 4
 
     found = vidcap.search(hit.caption, top=1, **model)  # the frames know nothing of these words
     assert places(found) == [("g", 0, 3)]

@@ -13,7 +13,7 @@ from itertools import chain, pairwise
 from vidcap.data.annotations.rows import BadAnnotations
 from vidcap.data.annotations.source import numbered_lines
 from vidcap.data.annotations.times import as_seconds
-from vidcap.text.formats import JOINER
+from vidcap.text.formats import JOINER, LIKE_TIMES
 from vidcap.text.tokens import one_line
 
 _TIME = r"(?:\d{1,4}:)?\d\d?:\d\d?(?:[.,]\d{1,9})?"
@@ -27,8 +27,7 @@ _OPENINGS = {
 }
 _EXAMPLES = {"SBV": "0:00:01.000,0:00:02.500", "WebVTT": "00:00:01.000 --> 00:00:02.500"}
 # Where a cue may start, anything like times is a damaged cue. Among a cue's words, only what can be nothing else is.
-_STAMP, _EXACT = r"\d\d?(?:[:;.,] ?\d{1,3}){2,3}\b", r"\d\d?:\d\d(?::\d\d)?[.,:]\d{3}\b"
-_LIKE_TIMES = re.compile(rf"\d[\d:.,]*\s*-+>|(?:\d+\s+|\W*){_STAMP}\D{{1,12}}{_STAMP}|\d\d:\d\d:\d\d,\d{{3}}\W*$")
+_EXACT = r"\d\d?:\d\d(?::\d\d)?[.,:]\d{3}\b"
 _SURELY_TIMES = re.compile(rf"(?:\d+\s+)?(?:{_EXACT}\W{{1,12}}{_EXACT}|{_TIME}\s*-->)")
 _COMMENT = re.compile(r"(?:NOTE|STYLE|REGION)\b")
 _HEADER = re.compile(r"WEBVTT(?:\s|$)")
@@ -95,12 +94,12 @@ def _blocks(text: str, form: str) -> Iterator[Block]:
             cue, clock.part = None, clock.part + 1
         elif line.startswith("X-TIMESTAMP-MAP") and not cue:
             clock.set(line)
-        elif (_LIKE_TIMES if opens or may_start or not cue else _SURELY_TIMES).match(line):
+        elif (LIKE_TIMES if opens or may_start or not cue else _SURELY_TIMES).match(line):
             raise _damaged(number, form)
         elif timing.fullmatch(after) and _labels(line, opens, touches, form):
             pass
         elif cue and cue.written and opens and line.isdigit() and form != "SBV":
-            raise _damaged(next_number if _LIKE_TIMES.match(after) else number + 1, form)
+            raise _damaged(next_number if LIKE_TIMES.match(after) else number + 1, form)
         elif cue:
             cue.written.append(line)
         last, may_start = number, not found and (opens or line.isdigit())
