@@ -35,6 +35,7 @@ def without_torch(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_caption_index_search_and_serve(cli, without_torch):
     colour_video(Path("videos/film.mp4"), ("red", 2), ("green", 2))
     noise_video(Path("clip.mp4"))

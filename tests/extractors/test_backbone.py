@@ -113,6 +113,7 @@ def test_models_that_resist_channels_last_still_run(make, layout):
     assert network.layout == layout
 
 
+@pytest.mark.slow
 def test_a_transformers_backbone_equals_its_own_pipeline_and_int8_stays_close(frames):
     name = "facebook/dinov2-small"
     inputs = AutoImageProcessor.from_pretrained(name)([Image.fromarray(rgb) for rgb in frames], return_tensors="pt")

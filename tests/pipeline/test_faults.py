@@ -83,6 +83,7 @@ def mapped_files(process):
     return [region.path for region in process.memory_maps()] if sys.platform == "linux" else []
 
 
+@pytest.mark.slow
 def test_training_ends_the_same_after_ctrl_c_and_a_kill_during_a_save(start, tmp_path, work):
     expected = vidcap.train(zoo(tmp_path), settings=TINY, epochs=5, name="undisturbed").checkpoint.parent
     run, command = work / "runs/sibnet", ["train", *TINY_FLAGS, "--epochs", 5]

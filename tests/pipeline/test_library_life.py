@@ -5,6 +5,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
@@ -143,6 +144,7 @@ class Life(RuleBasedStateMachine):
             self.caption(number)
 
 
+@pytest.mark.slow
 @needs_ffmpeg
 def test_the_life_of_a_library(colour_sight, chat_server, tmp_path_factory, caplog):
     caplog.set_level(logging.WARNING, "vidcap")

@@ -52,6 +52,7 @@ def cluster(monkeypatch):
         yield address, head
 
 
+@pytest.mark.slow
 def test_ray_gives_what_one_process_gives_though_a_worker_is_killed(project, colour_sight, cluster, work):
     address, head = cluster
     Path("videos/bad.mp4").write_text("no video")

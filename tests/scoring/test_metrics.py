@@ -34,6 +34,7 @@ def by_pycocoevalcap():
     return {name: 100 * value for name, value in ({f"bleu{n + 1}": bleu[n] for n in range(4)} | others).items()}
 
 
+@pytest.mark.slow
 @needs_java
 def test_scores_equal_pycocoevalcaps_even_under_a_decimal_comma_locale(monkeypatch):
     expected = by_pycocoevalcap() | {"meteor": 100 * Meteor().compute_score(TOKENIZED_TRUTH, TOKENIZED_SAID)[0]}

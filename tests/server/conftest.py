@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import vidcap
-from tests.server.browsing import SCREENS, chromium
+from tests.server.browsing import chromium
 from tests.server.site import Site
 from tests.support import TINY, private_copy
 from tests.support.chat_server import ChatServer
@@ -76,6 +76,6 @@ def site(_mocked):
     shutil.rmtree(_mocked.work / "uploads", ignore_errors=True)
 
 
-@pytest.fixture(params=SCREENS)
+@pytest.fixture(params=["desktop", pytest.param("phone", marks=pytest.mark.slow)])
 def screen(request):
     return request.param

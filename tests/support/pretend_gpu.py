@@ -56,7 +56,7 @@ class PretendGpu(TorchFunctionMode):
         return result
 
     def _common_device(self, name, args, kwargs):
-        inputs = _tensors(args, kwargs)
+        inputs = _tensors(args[0] if name == "__deepcopy__" else args, kwargs)  # its memo holds the whole model
         if name in (*_PACKING, "lstm", "gru"):
             if _place(lengths := args[1]) != _CPU:
                 raise RuntimeError(f"{name}: lengths must be on the CPU")

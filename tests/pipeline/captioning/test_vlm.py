@@ -45,6 +45,7 @@ def test_with_no_run_the_real_model_says_what_it_sees_and_passes_over_black(cli,
     assert len(list(work.glob("captions/*/*/*.json"))) == 2
 
 
+@pytest.mark.slow
 def test_the_real_model_tells_what_happens_in_order_without_siglip_if_fast(cli):
     square = np.pad(
         np.full((120, 120, 3), [20, 20, 230], np.uint8), ((60, 60), (100, 100), (0, 0)), constant_values=255

@@ -167,6 +167,7 @@ def test_a_run_that_began_with_such_a_copy_resumes_with_it(tmp_path, cli, monkey
     assert "24 train" in cli("train", *TINY_FLAGS, "--name", "anew").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("clips", "splits", "few"), [(48, True, True), (120, True, False), (120, False, True)])
 def test_caption_repeats_the_warning_that_train_gave(clips, splits, few, tmp_path, cli):
     zoo(tmp_path, clips, splits)
