@@ -1,5 +1,6 @@
 """Find and read lines of text in a picture, with the PP-OCR models that RapidOCR ships. All use of RapidOCR."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 import vidcap.runtime.session  # noqa: F401 (it turns ONNX Runtime's telemetry off, before RapidOCR loads that)
 
 _DETECTED_AT = 640  # pixels of the longer side. The lines are then read from the picture as it is
+# The model has Greek letters only as symbols. It misspells a Greek word, and is sure of it.
+_GREEK_WORD = re.compile(r"(?=[a-z]{0,2}[\u0370-\u03ff])[a-z\u0370-\u03ff]{3}", re.IGNORECASE)
 
 
 class Ocr:
@@ -40,7 +43,9 @@ class Ocr:
         from rapidocr.utils.process_img import get_rotate_crop_image
 
         found = self._engine(_bgr(get_rotate_crop_image(rgb, box.copy())), use_det=False, use_rec=True)
-        return (found.txts[0].strip(), float(found.scores[0])) if found.txts else ("", 0.0)
+        if not found.txts or _GREEK_WORD.search(found.txts[0]):
+            return "", 0.0
+        return found.txts[0].strip(), float(found.scores[0])
 
 
 def _bgr(rgb: np.ndarray) -> np.ndarray:
