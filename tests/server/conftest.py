@@ -6,9 +6,9 @@ import pytest
 
 import vidcap
 from tests.server.browsing import chromium
-from tests.server.site import Site
+from tests.server.site import SAID, Site
 from tests.support import TINY, private_copy
-from tests.support.chat_server import ChatServer
+from tests.support.chat_server import ChatServer, completion
 from tests.support.server import serving
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue
@@ -42,6 +42,13 @@ def shared_server(_two_runs, tmp_path_factory):
     """The same, for tests that store nothing."""
     with _serving(*_two_runs, tmp_path_factory.mktemp("served")) as server:
         yield server
+
+
+@pytest.fixture
+def model(chat_server, colour_sight):
+    """The options for a mock that says each of SAID in turn."""
+    chat_server.answer = lambda number, request: completion(SAID[number % 3])
+    return {"model": "mock", "server": chat_server.url}
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from vidcap.files import file_digest
 from vidcap.workspace import Workdir
 from vidcap.workspace.catalogue import Catalogue, Clip
 
+SAID = "A fox runs.", "A tractor ploughs.", "A whale dives."
 _seeds = count()
 
 

@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 import vidcap
+from tests.server.site import SAID
 from tests.support import VIDCAP
 from tests.support.chat_server import completion
 from tests.support.colours import colour_video
@@ -19,14 +20,6 @@ from vidcap.server.schemas import NewCorrection, Times
 from vidcap.server.service import Service
 from vidcap.server.stills import still
 from vidcap.workspace import Workdir, feedback
-
-SAID = "A fox runs.", "A tractor ploughs.", "A whale dives."
-
-
-@pytest.fixture
-def model(chat_server, colour_sight):
-    chat_server.answer = lambda number, request: completion(SAID[number % 3])
-    return {"model": "mock", "server": chat_server.url}
 
 
 @pytest.fixture

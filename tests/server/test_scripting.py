@@ -9,8 +9,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 import vidcap
+from tests.server.site import SAID
 from tests.support import needs_ffmpeg
-from tests.support.chat_server import completion
 from tests.support.colours import colour_video
 from vidcap.files import file_digest
 from vidcap.pipeline.captioning.loading import choose
@@ -19,14 +19,6 @@ from vidcap.server.folders import Folders
 from vidcap.server.routes import create_app
 from vidcap.server.service import Service
 from vidcap.workspace import Workdir
-
-SAID = "A fox runs.", "A tractor ploughs.", "A whale dives."
-
-
-@pytest.fixture
-def model(chat_server, colour_sight):
-    chat_server.answer = lambda number, request: completion(SAID[number % 3])
-    return {"model": "mock", "server": chat_server.url}
 
 
 @pytest.fixture
