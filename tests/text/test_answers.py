@@ -120,3 +120,9 @@ def test_any_answer_gives_one_clean_line_or_is_refused(answer, finished, prompte
     except NoCaption:
         return
     assert found == " ".join(found.split()) != "" and "<|" not in found and "think>" not in found
+
+
+def test_a_caption_is_a_sentence_unless_the_user_asked_for_something_else():
+    assert caption("a heron wades in a pond") == HERON
+    assert caption("iPhones lie on desk 3") == "iPhones lie on desk 3."
+    assert caption("heron, pond", prompted=True) == "heron, pond"

@@ -113,13 +113,20 @@ def caption_in(answer: str, most: int, finished: bool, prompted: bool) -> str:
     # So few words cannot have used up the tokens: more sentences than were asked for are reasoning that never ended.
     if not finished and (len(ends := sentence_ends(text)) > most or not (ends or ", " in text)):
         raise NoCaption("was cut off")
-    return whole_sentences(text, most, finished)
+    text = whole_sentences(text, most, finished)
+    return text if prompted else _well_formed(text)
 
 
 def without_camera(caption: str, most: int) -> str:
     """Up to `most` sentences, less any on how the camera moves, which a model cannot tell from a few frames."""
     sentences = map(str.strip, split_sentences(caption))
     return " ".join([each for each in sentences if each and not _CAMERA.search(each)][:most]) or caption
+
+
+def _well_formed(text: str) -> str:
+    """Small models leave out the capital and the full stop. A word such as "iPhone" keeps its own spelling."""
+    text = re.sub(r"\A[a-z]+\b", lambda first: first[0].capitalize(), text)
+    return re.sub(r"(?<=[a-z\d])\Z", ".", text)
 
 
 def _caption_field(text: str) -> str:

@@ -128,7 +128,7 @@ def test_options_that_a_server_refuses_are_left_out(chat_server, flags, cli):
     ("text", "finish", "caption"),
     [
         ("Let me look. It is brown.</think>\nA dog runs. It is fast.", "stop", "A dog runs."),
-        ("<think>Hmm.</think>**A dog runs**", "stop", "A dog runs"),
+        ("<think>Hmm.</think>**A dog runs**", "stop", "A dog runs."),
         ("A dog runs on grass, while a", "length", "A dog runs on grass."),
         ('{"caption": "A dog runs."}', "stop", "A dog runs."),
         ([{"type": "thinking", "thinking": ["Fur."]}, {"type": "text", "text": "A dog runs."}], None, "A dog runs."),
