@@ -1,4 +1,4 @@
-"""One pass over every frame of a video, which finds its shots and measures them. It holds half a minute at a time."""
+"""One pass over every frame of a video, which finds its shots and measures them. It holds a minute at a time."""
 
 from array import array
 from collections.abc import Iterator

@@ -1,7 +1,10 @@
 """Every frame of a video as a tiny picture, and now and then as a larger one, to find and judge its shots by."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +22,7 @@ from vidcap.media.sampling import Beat
 
 _LOOK_SIDE = 384  # at most
 _LOOK_EVERY = 0.5  # seconds
+_BATCH_SECONDS, _BATCHES_AHEAD = 2.5, 10
 
 
 class Sketch(NamedTuple):
@@ -41,7 +45,18 @@ def sketch_video(path: Path, side: int, threads: int, beat: Beat) -> Sketched:
         frames = (Sketch(number / DEFAULT_FPS, np.asarray(each), None) for number, each in enumerate(small))
         return Sketched(frames, images.seconds, Fraction(DEFAULT_FPS), (0, 0))
     source = read_source(path, probe(path, beat))
-    return Sketched(_sketches(source, side, threads, beat), source.timeline.length, source.rate, source.size)
+    sketches = _sketches(source, side, threads, beat)
+    return Sketched(_ahead(sketches) if threads > 1 else sketches, source.timeline.length, source.rate, source.size)
+
+
+def _ahead(sketches: Iterator[Sketch]) -> Iterator[Sketch]:
+    """Made in another thread, or the decoder would stand idle whenever the caller judges a stretch of them."""
+    batches = (list(batch) for _, batch in groupby(sketches, lambda sketch: sketch.time // _BATCH_SECONDS))
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(lambda: next(batches, None)) for _ in range(_BATCHES_AHEAD))
+        while batch := coming.popleft().result():
+            coming.append(thread.submit(lambda: next(batches, None)))
+            yield from batch
 
 
 def _sketches(source: Source, side: int, threads: int, beat: Beat) -> Iterator[Sketch]:

@@ -32,6 +32,7 @@ class _Worker:
     def __init__(self, parent: IO[bytes]) -> None:
         self._parent = parent
         self._last_beat = 0.0
+        self._sending = threading.Lock()  # a task may beat from a thread of its own
 
     def answer(self, job: FileJob | Recognition) -> None:
         last: Done | Failed | VidcapError
@@ -43,7 +44,7 @@ class _Worker:
             last = error
         except Exception as error:
             last = Failed(f"it could not be decoded ({type(error).__name__}: {error}).")
-        send(last, self._parent)
+        self._tell(last)
 
     def _run(self, job: FileJob) -> Done:
         if isinstance(job, Audit):
@@ -55,7 +56,7 @@ class _Worker:
         if isinstance(job, jobs.Listening):
             reader = SoundReader(job.video, job.index, job.rate, self._beat)
             for block in _while_unchanged(reader.blocks(), job.video, _checked_stamp(job)):
-                send(jobs.Sound([reader.seconds], [False], [], [], block), self._parent)
+                self._tell(jobs.Sound([reader.seconds], [False], [], [], block))
             return jobs.Listened("pyav", reader.seconds, tuple(reader.damaged))
         _checked_stamp(job)
         return jobs.Tracks("pyav", parts=() if job.video.is_dir() else tuple(read_word_tracks(job.video, self._beat)))
@@ -79,7 +80,7 @@ class _Worker:
         for reached in task.work(task.video, self._beat):
             if stamp_of(task.video) != stamp:
                 raise VideoError(_CHANGED)
-            send(Chunk([reached], [False], [], []), self._parent)
+            self._tell(Chunk([reached], [False], [], []))
         return Done("")
 
     def _send(self, frames: Iterator[Frame], form: Form) -> None:
@@ -91,7 +92,7 @@ class _Worker:
         while chunk := dict(islice(fitted, form.chunk_size)):
             sent = [each for each in chunk.values() if each]
             fresh = [bool(each) for each in chunk.values()]
-            send(Chunk(list(chunk), fresh, [each[0] for each in sent], [(*each[1:],) for each in sent]), self._parent)
+            self._tell(Chunk(list(chunk), fresh, [each[0] for each in sent], [(*each[1:],) for each in sent]))
 
     def _beating(self, frames: Iterator[Frame]) -> Iterator[Frame]:
         for frame in frames:
@@ -100,8 +101,12 @@ class _Worker:
 
     def _beat(self) -> None:
         if time.monotonic() - self._last_beat > _BEAT_SECONDS:
-            send(None, self._parent)
+            self._tell(None)
             self._last_beat = time.monotonic()
+
+    def _tell(self, message: object) -> None:
+        with self._sending:
+            send(message, self._parent)
 
 
 def _checked_stamp(job: FileJob) -> str | None:
