@@ -1,5 +1,6 @@
 """Generated shots, each a pan across a scene of its own, and ways to join them."""
 
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -46,5 +47,5 @@ def film(path, *shots, fps=FPS):
 def frames_in(path):
     """And their rate."""
     with av.open(f"file:{path}") as container:
-        rate = container.streams.video[0].average_rate
+        rate = Fraction(container.streams.video[0].average_rate)
         return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]), rate
