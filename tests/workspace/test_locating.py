@@ -14,7 +14,8 @@ from vidcap.workspace.discovery import find_videos
 
 
 @pytest.fixture(autouse=True)
-def _unnamed(work, monkeypatch):
+def _unnamed(work, exports, monkeypatch):
+    """With a cache folder of its own: in the shared one, other tests say what was last indexed."""
     monkeypatch.delenv("VIDCAP_WORKDIR")
 
 
@@ -43,7 +44,7 @@ def test_the_nearest_above_is_used_or_else_the_last_indexed_and_none_is_made(
     assert list(Path().iterdir()) == []
 
 
-def test_with_no_library_anywhere_nothing_is_made(cli, chat_server, exports):
+def test_with_no_library_anywhere_nothing_is_made(cli, chat_server):
     assert "knows no videos" in cli("search", "a wall", status=1).stderr
     assert "no such folder" in cli("serve", "videos", status=1).stderr
     cli("status")
