@@ -18,6 +18,7 @@ from tests.support.words import RATE, TRAIN, WEATHER, recording, sound_of, spoke
 from vidcap.media.pyav.sound import SoundReader
 from vidcap.pipeline.hearing import listener
 from vidcap.pipeline.hearing.recording import batch_sizes, samples_of, windows_of
+from vidcap.pretrained import whisper
 from vidcap.pretrained.silero import FRAME, Activity
 
 pytestmark = needs_ffmpeg
@@ -103,6 +104,12 @@ def test_tracks_are_chosen_as_a_player_would_and_the_choice_is_told(cli):
     assert "London" in result.stdout and "Heard track 3" in result.stderr
     assert "It sounds like English" in cli("transcribe", "film.mkv", "--language", "German").stderr
     assert "does not know the language 'zu'" in cli("transcribe", "film.mkv", "--language", "zu", status=2).stderr
+
+
+def test_speech_that_gives_no_words_in_the_language_asked_for_is_named(cli, monkeypatch):
+    monkeypatch.setattr(whisper, "_BRIEF_DOUBT", 0)  # so that Whisper's rough translation is never sure enough
+    result = cli("transcribe", recording("line.wav", sound_of(5, {1: TRAIN})), "--language", "German")
+    assert not result.stdout.strip() and "line.wav: It sounds like English" in result.stderr
 
 
 def test_a_late_or_interrupted_track_keeps_the_players_clock():

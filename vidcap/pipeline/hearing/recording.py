@@ -62,12 +62,12 @@ class Recording:
         for window, each in zip(self.windows, heard, strict=True):
             words += [on_track(word, window, self._activity) for word in each.words]
             languages[each.language] += len(each.words)
-            others.update({each.sounds_like: len(each.words)} if each.sounds_like else {})
+            others.update({each.sounds_like: len(window)} if each.sounds_like else {})
         notes = []
-        if 2 * others.total() > len(words):
+        if 2 * others.total() > sum(map(len, self.windows)):  # by time, as such speech may give no words at all
             notes.append(
-                f"It sounds like {language_name(others.most_common(1)[0][0])}, so these words may be a rough "
-                "translation. Leave out `--language` to have them as they are said."
+                f"It sounds like {language_name(others.most_common(1)[0][0])}, so words may be missing or roughly "
+                "translated. Leave out `--language` to have them as they are said."
             )
         if times := list(dict.fromkeys(clock(time)[:8] for time in self._damaged)):
             notes.append(f"Its sound is damaged or missing at {some(times, 3)}, so words may be lost there.")
