@@ -14,7 +14,14 @@ from vidcap.text.formats import vtt_cue
 
 RATE = 48_000
 HUM = 50  # hertz; below any voice
-loaded_voice = cache(Voice)
+
+
+@cache
+def loaded_voice(name):
+    """Without its random noise, so that Whisper and the voice detector hear the same on every run."""
+    voice = Voice(name)
+    voice._steady.noise_scale = 0
+    return voice
 
 
 @cache
